@@ -1,0 +1,87 @@
+#!/usr/bin/env bash
+# Builds dav1d, FFmpeg (LGPL) and OpenCV as static libraries, and prints their prefix.
+#
+# The prefix is named after this script's checksum and lies in the cache folder, so a second
+# run returns at once and an edit here starts a fresh build.
+set -euo pipefail
+
+opencv_version=4.14.0.94
+cache=${DENSEFLOW_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/denseflow}
+prefix=$cache/static-$(sha256sum <"$0" | cut -c1-12)
+work=$prefix/work
+export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig
+
+# Unpacks the distribution's source package $1 into $work/$1. The private apt state spares the
+# user from enabling deb-src for the whole system.
+fetch_distribution_source() {
+  local apt=$work/apt
+  local options=(-o "Dir::Etc::SourceList=$apt/sources.list" -o "Dir::Etc::SourceParts=$apt/none"
+    -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt/cache" -o "APT::Sandbox::User=$(id -un)")
+  if [ ! -d "$apt" ]; then
+    mkdir -p "$apt"/{none,lists/partial,cache}
+    # shellcheck disable=SC2016  # apt expands these fields itself
+    apt-get indextargets --format '$(ORIGIN) $(REPO_URI) $(RELEASE) $(COMPONENT)' 'Created-By: Packages' |
+      awk '$1 ~ /^(Debian|Ubuntu)$/ && NF == 4 && $3 !~ /-/ { print "deb-src", $2, $3, $4 }' | sort -u >"$apt/sources.list"
+    apt-get "${options[@]}" update
+  fi
+  mkdir -p "$work/download/$1"
+  (cd "$work/download/$1" && apt-get "${options[@]}" source --download-only "$1")
+  dpkg-source --no-check -x "$work/download/$1"/*.dsc "$work/$1"
+}
+
+build_dav1d() {
+  fetch_distribution_source dav1d
+  meson setup "$work/dav1d/build" "$work/dav1d" --prefix="$prefix" --libdir=lib \
+    --buildtype=release --default-library=static -Denable_tools=false -Denable_tests=false
+  ninja -C "$work/dav1d/build" install
+  install -D "$work/dav1d/COPYING" "$prefix/licences/dav1d.txt"
+}
+
+build_ffmpeg() {
+  local demuxers=asf,av1,avi,dv,flv,gif,h263,h264,hevc,ivf,m4v,matroska,mjpeg,mov,mpegps,mpegts
+  demuxers+=,mpegvideo,mxf,nut,obu,ogg,rm,yuv4mpegpipe,aac,flac,mp3,wav
+  local decoders=cinepak,dnxhd,dvvideo,ffv1,ffvhuff,flv,gif,h263,h264,hevc,huffyuv,indeo3,indeo5
+  decoders+=,libdav1d,mjpeg,mpeg1video,mpeg2video,mpeg4,msmpeg4v1,msmpeg4v2,msmpeg4v3,msvideo1,png
+  decoders+=,prores,qtrle,rawvideo,rv30,rv40,svq1,svq3,theora,utvideo,vc1,vp6,vp6f,vp8,vp9,wmv1,wmv2,wmv3
+  fetch_distribution_source ffmpeg
+  cd "$work/ffmpeg"
+  ./configure --prefix="$prefix" --disable-everything --disable-autodetect --disable-network \
+    --disable-programs --disable-doc --disable-debug --disable-avdevice --disable-avfilter \
+    --disable-swresample --disable-postproc --enable-pic --enable-zlib --enable-libdav1d \
+    --enable-protocol=file --enable-parsers --enable-bsf=extract_extradata \
+    --enable-demuxer="$demuxers" --enable-decoder="$decoders" --pkg-config-flags=--static
+  make -j"$(nproc)" install
+  install -D COPYING.LGPLv2.1 "$prefix/licences/ffmpeg.txt"
+}
+
+build_opencv() {
+  python3 -m venv "$work/venv"
+  "$work/venv/bin/pip" download --no-deps --no-binary opencv-python-headless \
+    -d "$work/download" "opencv-python-headless==$opencv_version"
+  mkdir -p "$work/opencv"
+  tar -xf "$work"/download/opencv*.tar.gz -C "$work/opencv" --strip-components=1
+  local off=() feature
+  for feature in WITH_{1394,ADE,AVIF,EIGEN,FLATBUFFERS,GSTREAMER,GTK,IPP,ITT,JASPER,KLEIDICV,LAPACK} \
+    WITH_{OBSENSOR,OPENCL,OPENEXR,OPENJPEG,PROTOBUF,TIFF,V4L,VA,VA_INTEL,WEBP} \
+    BUILD_{SHARED_LIBS,TESTS,PERF_TESTS,JAVA,opencv_apps,ZLIB} \
+    VIDEOIO_ENABLE_PLUGINS PARALLEL_ENABLE_PLUGINS OPENCV_FFMPEG_ENABLE_LIBAVDEVICE; do
+    off+=("-D$feature=OFF")
+  done
+  cmake -S "$work/opencv/opencv" -B "$work/opencv/build" -G Ninja "${off[@]}" \
+    -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX="$prefix" -DCMAKE_INSTALL_LIBDIR=lib \
+    -DBUILD_LIST=core,imgproc,imgcodecs,videoio -DBUILD_JPEG=ON -DBUILD_PNG=ON \
+    -DCPU_DISPATCH=AVX2 -DWITH_FFMPEG=ON -DOPENCV_FFMPEG_SKIP_BUILD_CHECK=ON
+  ninja -C "$work/opencv/build" -j"$(nproc)" install
+  install -D "$work/opencv/opencv/LICENSE" "$prefix/licences/opencv.txt"
+}
+
+for library in dav1d ffmpeg opencv; do
+  [ -e "$prefix/$library.built" ] && continue
+  echo "building $library into $prefix" >&2
+  rm -rf "$work"
+  mkdir -p "$work"
+  ("build_$library") >&2
+  touch "$prefix/$library.built"
+done
+rm -rf "$work"
+echo "$prefix"

@@ -1,0 +1,92 @@
+//! GPU failures, each with its cause and its remedy.
+
+use cudarc::driver::DriverError;
+use cudarc::driver::sys::CUresult;
+
+use super::GpuInfo;
+use crate::flow::Size;
+
+/// Why a GPU cannot be used, or failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CudaError {
+    /// The driver's library is not installed.
+    #[error(
+        "no NVIDIA driver was found (libcuda.so.1). Install the driver; no CUDA toolkit is needed"
+    )]
+    NoDriver,
+    /// The driver is there, but gives no GPU.
+    #[error("the NVIDIA driver gives no GPU: {}. {}", describe(.0), remedy(.0))]
+    NoGpu(DriverError),
+    /// A GPU number past the last one.
+    #[error("there is no GPU {ordinal}: this machine has {} ({})", gpus.len(), list(gpus))]
+    NoSuchGpu {
+        /// The number that was asked for.
+        ordinal: usize,
+        /// The GPUs that exist.
+        gpus: Vec<GpuInfo>,
+    },
+    /// Not even one pair fits in the GPU's memory.
+    #[error(
+        "one pair of {size} needs {} MiB on {gpu}, and only {} MiB are available. \
+         Stop other programs on that GPU, resize the frames, or use --device cpu",
+        needed.div_ceil(1 << 20),
+        available >> 20
+    )]
+    OutOfMemory {
+        /// The GPU.
+        gpu: Box<GpuInfo>,
+        /// The frames' size.
+        size: Size,
+        /// Bytes for one pair.
+        needed: usize,
+        /// Bytes that are free and within the limit.
+        available: usize,
+    },
+    /// A call of the driver or a kernel failed.
+    #[error("{operation} failed on {gpu}: {}. {}", describe(source), remedy(source))]
+    Call {
+        /// What was being done, with the kernel's name if one was involved.
+        operation: String,
+        /// The GPU.
+        gpu: Box<GpuInfo>,
+        /// The driver's answer.
+        source: DriverError,
+    },
+}
+
+fn list(gpus: &[GpuInfo]) -> String {
+    let entries: Vec<_> = gpus.iter().map(|gpu| format!("{}: {}", gpu.ordinal, gpu.name)).collect();
+    entries.join(", ")
+}
+
+/// The error's constant. `DriverError`'s own `Display` would call into the driver.
+fn describe(error: &DriverError) -> String {
+    format!("{:?}", error.0)
+}
+
+fn remedy(error: &DriverError) -> &'static str {
+    use CUresult::*;
+    match error.0 {
+        CUDA_ERROR_NO_DEVICE | CUDA_ERROR_INVALID_DEVICE => {
+            "Check that nvidia-smi lists a GPU and that CUDA_VISIBLE_DEVICES does not hide it"
+        }
+        CUDA_ERROR_OUT_OF_MEMORY => "Stop other programs on that GPU, or use --device cpu",
+        CUDA_ERROR_STUB_LIBRARY => "Take the CUDA toolkit's stubs folder out of LD_LIBRARY_PATH",
+        CUDA_ERROR_SYSTEM_DRIVER_MISMATCH | CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE => {
+            "The driver's library and its kernel module differ: reboot, or reinstall the driver"
+        }
+        CUDA_ERROR_INVALID_PTX
+        | CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+        | CUDA_ERROR_NO_BINARY_FOR_GPU => {
+            "The kernels need sm_30 or later and driver 440 or later: update the driver, or use --device cpu"
+        }
+        CUDA_ERROR_JIT_COMPILER_NOT_FOUND => {
+            "Install the driver's PTX compiler (libnvidia-ptxjitcompiler), or use --device cpu"
+        }
+        CUDA_ERROR_LAUNCH_TIMEOUT => {
+            "The display's watchdog stopped a kernel: use a GPU without a display, or resize the frames"
+        }
+        _ => "Check the GPU with nvidia-smi and `denseflow doctor`, or use --device cpu",
+    }
+}

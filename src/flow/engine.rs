@@ -1,0 +1,77 @@
+//! The interface that the reference, the CPU engine and the CUDA engine share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::{Field, FieldKind, Flow, FlowError, Frame, Size};
+
+/// Two frames of one size. Pairs that share a frame should share its `Arc`: engines then prepare
+/// that frame once.
+#[derive(Clone, Debug)]
+pub struct Pair {
+    /// The frame that the flow starts from.
+    pub a: Arc<Frame>,
+    /// The frame that the flow points into.
+    pub b: Arc<Frame>,
+}
+
+/// Computes flow with one set of parameters, for one thread at a time.
+///
+/// A device is kept busy by several engines, each on a thread of its own: one per core for the
+/// CPU, and a few for a GPU, where one engine's transfers overlap the others' kernels.
+pub trait Engine: Send {
+    /// The flow of each pair, in order. A pair's result depends on nothing but its two frames.
+    /// Any number of pairs may be given, but all their frames must have one size.
+    fn compute(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Vec<Field>, FlowError>;
+
+    /// How many pairs of this size a call needs for full speed.
+    fn batch_size(&self, size: Size) -> usize;
+
+    /// The host memory that the engine keeps after a call with this many pairs, in bytes, without
+    /// the frames and the returned fields.
+    fn host_bytes(&self, size: Size, pairs: usize, kind: FieldKind) -> usize;
+
+    /// Frees that memory. The next call allocates it again.
+    fn release(&mut self);
+
+    /// The flow of one pair, in pixels.
+    fn flow(&mut self, pair: &Pair) -> Result<Flow, FlowError> {
+        match self.compute(std::slice::from_ref(pair), FieldKind::Float)?.pop() {
+            Some(Field::Float(flow)) => Ok(flow),
+            _ => unreachable!("an engine returns one field per pair, of the kind asked for"),
+        }
+    }
+}
+
+/// The size that all frames of `pairs` share, or `None` if there are no pairs.
+pub(crate) fn common_size(pairs: &[Pair]) -> Result<Option<Size>, FlowError> {
+    let mut sizes = pairs.iter().flat_map(|pair| [pair.a.size(), pair.b.size()]);
+    let Some(first) = sizes.next() else {
+        return Ok(None);
+    };
+    match sizes.find(|&size| size != first) {
+        Some(other) => Err(FlowError::SizeMismatch(first, other)),
+        None => Ok(Some(first)),
+    }
+}
+
+/// A request to stop, shared by all its clones. Engines notice it in the middle of a pair.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    /// Asks everything that holds a clone to stop.
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether a stop was asked for.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    /// Fails with [`FlowError::Cancelled`] once a stop was asked for.
+    pub(crate) fn check(&self) -> Result<(), FlowError> {
+        if self.is_cancelled() { Err(FlowError::Cancelled) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,19 @@
+//! Why an engine gave no flow.
+
+use super::Size;
+use super::cuda::CudaError;
+
+/// Why an engine gave no flow.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum FlowError {
+    /// The frames of one call differ in size.
+    #[error("the frames differ in size: {0} and {1}")]
+    SizeMismatch(Size, Size),
+    /// [`Cancel::cancel`](super::Cancel::cancel) was called.
+    #[error("the computation was cancelled")]
+    Cancelled,
+    /// The GPU or its driver failed.
+    #[error(transparent)]
+    Cuda(#[from] CudaError),
+}

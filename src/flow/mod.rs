@@ -1,0 +1,18 @@
+//! Optical flow between grey frames: the parameters, one [`Engine`] interface, and the three
+//! engines behind it. Nothing here knows of files, videos or flags.
+
+pub mod cpu;
+pub mod cuda;
+mod engine;
+mod error;
+mod field;
+mod filters;
+mod params;
+mod plane;
+pub mod reference;
+
+pub use engine::{Cancel, Engine, Pair};
+pub use error::FlowError;
+pub use field::{Field, FieldKind, Flow, QuantisedFlow};
+pub use params::{FarnebackParams, Params, Tvl1Params, Window};
+pub use plane::{Frame, Plane, Size};

@@ -1,0 +1,128 @@
+//! TV-L1 (Zach, Pock and Bischof, 2007), in the variant of OpenCV's CUDA module.
+//!
+//! Each warp linearises the brightness error around the current flow: ρ(u, v) = c + g·(u, v),
+//! where g is the gradient of the warped second frame. An iteration then moves the flow toward
+//! ρ = 0 by a bounded step along g, and smooths it through one dual field p per component.
+
+use super::resample::{enlarge, resample};
+use crate::flow::{Flow, Plane, Tvl1Params};
+
+pub fn solve(a: Plane<f32>, b: Plane<f32>, params: &Tvl1Params) -> Flow {
+    let ratio = params.level_ratio();
+    let sizes = params.levels(a.size());
+    let mut pyramid = vec![[a, b]];
+    for &size in &sizes[1..] {
+        let larger = pyramid[pyramid.len() - 1].each_ref();
+        pyramid.push(larger.map(|image| resample(image, size, (ratio, ratio))));
+    }
+    let mut flow = None;
+    for [a, b] in pyramid.iter().rev() {
+        let start =
+            flow.map_or_else(|| Flow::zero(a.size()), |flow| enlarge(&flow, a.size(), ratio));
+        flow = Some(solve_level(a, b, start, params));
+    }
+    flow.expect("level 0 always exists")
+}
+
+fn solve_level(a: &Plane<f32>, b: &Plane<f32>, mut flow: Flow, params: &Tvl1Params) -> Flow {
+    let threshold = params.epsilon * params.epsilon * a.size().area() as f64;
+    let mut duals = [(); 2].map(|()| Plane::from_fn(a.size(), |_, _| [0.0; 2]));
+    for _ in 0..params.warps {
+        let data = linearise(a, b, &flow);
+        // A large change buys unchecked iterations: one for each multiple of the threshold.
+        let mut credit = 0.0;
+        for n in 0..params.iterations {
+            let checked = params.epsilon > 0.0 && n % 2 == 1 && credit < threshold;
+            let next = step_flow(&flow, &data, &duals, params);
+            credit = if checked { squared_change(&flow, &next) } else { credit - threshold };
+            flow = next;
+            duals = [step_dual(&duals[0], &flow.u, params), step_dual(&duals[1], &flow.v, params)];
+            if checked && credit <= threshold {
+                break;
+            }
+        }
+    }
+    flow
+}
+
+/// ρ(u, v) = c + gx·u + gy·v at one pixel.
+struct DataTerm {
+    gx: f32,
+    gy: f32,
+    c: f32,
+}
+
+fn linearise(a: &Plane<f32>, b: &Plane<f32>, flow: &Flow) -> Plane<DataTerm> {
+    let [bx, by] = [(1, 0), (0, 1)].map(|(dx, dy)| {
+        Plane::from_fn(b.size(), |x, y| {
+            let (x, y) = (x as isize, y as isize);
+            0.5 * (b.clamped(x + dx, y + dy) - b.clamped(x - dx, y - dy))
+        })
+    });
+    Plane::from_fn(a.size(), |x, y| {
+        let (u, v) = (flow.u[(x, y)], flow.v[(x, y)]);
+        let [warped, gx, gy] =
+            [b, &bx, &by].map(|image| bicubic(image, x as f32 + u, y as f32 + v));
+        DataTerm { gx, gy, c: warped - gx * u - gy * v - a[(x, y)] }
+    })
+}
+
+fn bicubic(image: &Plane<f32>, x: f32, y: f32) -> f32 {
+    let (left, top) = (x.floor(), y.floor());
+    let mut sum = 0.0;
+    for dy in -1..=2 {
+        for dx in -1..=2 {
+            let weight = keys(x - left - dx as f32) * keys(y - top - dy as f32);
+            sum += weight * image.clamped(left as isize + dx, top as isize + dy);
+        }
+    }
+    sum
+}
+
+/// Keys' cubic with a = -0.5, for |t| ≤ 2.
+fn keys(t: f32) -> f32 {
+    let t = t.abs();
+    if t <= 1.0 { t * t * (1.5 * t - 2.5) + 1.0 } else { t * (t * (2.5 - 0.5 * t) - 4.0) + 2.0 }
+}
+
+/// A dual field: `[px, py]` at each pixel.
+type Dual = Plane<[f32; 2]>;
+
+fn step_flow(flow: &Flow, data: &Plane<DataTerm>, duals: &[Dual; 2], params: &Tvl1Params) -> Flow {
+    let (limit, theta) = ((params.lambda * params.theta) as f32, params.theta as f32);
+    let next = Plane::from_fn(flow.size(), |x, y| {
+        let (u, v) = (flow.u[(x, y)], flow.v[(x, y)]);
+        let DataTerm { gx, gy, c } = data[(x, y)];
+        let norm = gx * gx + gy * gy;
+        let rho = c + (gx * u + gy * v);
+        let t = if norm > f32::EPSILON { (-rho / norm).clamp(-limit, limit) } else { 0.0 };
+        [
+            u + t * gx + theta * divergence(&duals[0], x, y),
+            v + t * gy + theta * divergence(&duals[1], x, y),
+        ]
+    });
+    Flow { u: next.map(|vector| vector[0]), v: next.map(|vector| vector[1]) }
+}
+
+fn divergence(p: &Dual, x: usize, y: usize) -> f32 {
+    let left = if x > 0 { p[(x - 1, y)][0] } else { 0.0 };
+    let above = if y > 0 { p[(x, y - 1)][1] } else { 0.0 };
+    (p[(x, y)][0] - left) + (p[(x, y)][1] - above)
+}
+
+fn step_dual(p: &Dual, motion: &Plane<f32>, params: &Tvl1Params) -> Dual {
+    let step = (params.tau / params.theta) as f32;
+    Plane::from_fn(p.size(), |x, y| {
+        let dx = motion.clamped(x as isize + 1, y as isize) - motion[(x, y)];
+        let dy = motion.clamped(x as isize, y as isize + 1) - motion[(x, y)];
+        let divisor = 1.0 + step * (dx * dx + dy * dy).sqrt();
+        let [px, py] = p[(x, y)];
+        [(px + step * dx) / divisor, (py + step * dy) / divisor]
+    })
+}
+
+fn squared_change(old: &Flow, new: &Flow) -> f64 {
+    (old.vectors().zip(new.vectors()))
+        .map(|(old, new)| f64::from((new[0] - old[0]).powi(2) + (new[1] - old[1]).powi(2)))
+        .sum()
+}

@@ -1,0 +1,3 @@
+//! The `denseflow` command.
+
+fn main() {}
