@@ -1,52 +1,115 @@
-//! The CPU engine: one pair per thread, SIMD along rows.
+//! The CPU engine: one pair per thread, SIMD along rows. `docs/cpu-engine.md` explains the design.
 
-use super::reference::ReferenceEngine;
-use super::{Cancel, Engine, Field, FieldKind, FlowError, Pair, Params, Size};
+mod export;
+mod farneback;
+mod filter;
+mod gather;
+mod image;
+mod level;
+mod resample;
+#[cfg(test)]
+mod tests;
+mod tvl1;
+mod vector;
 
-/// A set of vector instructions that this processor has.
-#[derive(Clone, Copy, Debug)]
-pub struct SimdLevel(());
+use std::sync::Arc;
 
-impl SimdLevel {
-    /// Every level that this processor has, from the lowest up.
-    pub fn available() -> Vec<Self> {
-        vec![Self(())]
-    }
+use self::image::Image;
+pub use self::level::SimdLevel;
+use super::engine::common_size;
+use super::{Cancel, Engine, Field, FieldKind, FlowError, Frame, Pair, Params, Size};
 
-    /// The highest level, or the one that the variable `DENSEFLOW_SIMD` names. The error is a
-    /// message that lists the valid names.
-    pub fn selected() -> Result<Self, String> {
-        Ok(Self(()))
-    }
+/// One algorithm, with the working memory for frames of one size.
+trait Solver: Send {
+    /// Room for what [`prepare`](Self::prepare) makes of a frame.
+    fn reserve_pyramid(&self) -> Vec<Image>;
 
-    /// A name such as `avx2`.
-    pub fn name(self) -> &'static str {
-        "scalar"
-    }
+    /// Does the work that depends on one frame alone.
+    fn prepare(&mut self, frame: &Frame, pyramid: &mut [Image]) -> Result<(), FlowError>;
+
+    /// The flow between two prepared frames, as the channels u and v.
+    fn solve(&mut self, a: &[Image], b: &[Image]) -> Result<&Image, FlowError>;
+
+    /// The working memory once it is in use, without the pyramids.
+    fn bytes(&self) -> usize;
+}
+
+/// All that an engine keeps between calls.
+struct Workspace {
+    size: Size,
+    solver: Box<dyn Solver>,
+    pyramids: [Vec<Image>; 2],
 }
 
 /// An engine that uses the core of the thread that calls it.
-pub struct CpuEngine(ReferenceEngine);
+pub struct CpuEngine {
+    params: Params,
+    simd: SimdLevel,
+    cancel: Cancel,
+    workspace: Option<Workspace>,
+}
 
 impl CpuEngine {
-    /// An engine for `params`.
-    pub fn new(params: Params, _level: SimdLevel, _cancel: Cancel) -> Self {
-        Self(ReferenceEngine::new(params))
+    /// An engine for `params`. It allocates nothing until it is given frames.
+    pub fn new(params: Params, simd: SimdLevel, cancel: Cancel) -> Self {
+        Self { params, simd, cancel, workspace: None }
+    }
+
+    fn reserve(&self, size: Size) -> Workspace {
+        let (level, cancel) = (self.simd.level, self.cancel.clone());
+        let solver: Box<dyn Solver> = match self.params {
+            Params::Tvl1(params) => Box::new(tvl1::Tvl1::new(params, size, level, cancel)),
+            Params::Farneback(params) => {
+                Box::new(farneback::Farneback::new(params, size, level, cancel))
+            }
+        };
+        Workspace { size, pyramids: [(); 2].map(|()| solver.reserve_pyramid()), solver }
     }
 }
 
 impl Engine for CpuEngine {
     fn compute(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Vec<Field>, FlowError> {
-        self.0.compute(pairs, kind)
+        let Some(size) = common_size(pairs)? else {
+            return Ok(Vec::new());
+        };
+        let kept = self.workspace.take().filter(|workspace| workspace.size == size);
+        let workspace = kept.unwrap_or_else(|| self.reserve(size));
+        let Workspace { solver, pyramids, .. } = self.workspace.insert(workspace);
+
+        let mut prepared = [None; 2];
+        let mut fields = Vec::with_capacity(pairs.len());
+        for Pair { a, b } in pairs {
+            self.cancel.check()?;
+            let wanted = [a, b].map(|frame| Some(Arc::as_ptr(frame)));
+            if prepared[1] == wanted[0] || prepared[0] == wanted[1] {
+                prepared.reverse();
+                pyramids.reverse();
+            }
+            for (i, frame) in [a, b].into_iter().enumerate() {
+                if prepared[i] != wanted[i] {
+                    solver.prepare(frame, &mut pyramids[i])?;
+                }
+            }
+            prepared = wanted;
+            let flow = solver.solve(&pyramids[0], &pyramids[1])?;
+            fields.push(export::export(self.simd.level, flow, kind));
+        }
+        Ok(fields)
     }
 
-    fn batch_size(&self, _: Size) -> usize {
-        4
+    fn batch_size(&self, size: Size) -> usize {
+        // A call prepares one frame more than it has pairs. That is a large part only of
+        // Farneback's work; otherwise short calls share a video among the cores more evenly.
+        let most = if matches!(self.params, Params::Farneback(_)) { 8 } else { 2 };
+        ((1 << 22) / size.area().max(1)).clamp(1, most)
     }
 
     fn host_bytes(&self, size: Size, _: usize, _: FieldKind) -> usize {
-        size.area() * 64
+        let Workspace { solver, pyramids, .. } = self.reserve(size);
+        solver.bytes() + pyramids.iter().flatten().map(Image::bytes).sum::<usize>()
     }
 
-    fn release(&mut self) {}
+    fn release(&mut self) {
+        self.workspace = None;
+    }
 }

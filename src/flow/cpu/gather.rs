@@ -1,0 +1,102 @@
+//! Reads an image at displaced positions without gather instructions, which are slow or missing
+//! on most processors.
+//!
+//! Flow is smooth, so neighbouring pixels move by nearly the same amount. One lane's motion is
+//! rounded to whole pixels, and plain loads around that shift serve every lane whose motion is
+//! within a pixel of it. Lanes that are left over get another round.
+
+use fearless_simd::prelude::*;
+
+use super::image::Image;
+use super::vector::{columns, lanes, load_each, splat};
+
+/// The lanes of one vector that are still to be read.
+pub struct Rounds<S: Simd> {
+    simd: S,
+    x: usize,
+    /// How far each lane's position is from its own column, and from row 0.
+    offsets: [S::f32s; 2],
+    pending: u64,
+}
+
+/// A shift by whole pixels, and the lanes that it serves.
+pub struct Round<S: Simd> {
+    /// The column to which the shift carries lane 0.
+    pub column: isize,
+    pub row: isize,
+    /// The rest of each lane's motion along x and y: -1 to 1 for the lanes that are served.
+    pub rest: [S::f32s; 2],
+    pub served: S::mask32s,
+}
+
+impl<S: Simd> Rounds<S> {
+    /// For the vector that starts at column `x`, whose `wanted` lanes read at `position`.
+    #[inline(always)]
+    pub fn new(simd: S, x: usize, position: [S::f32s; 2], wanted: S::mask32s) -> Self {
+        let offsets = [position[0] - columns(simd, x), position[1]];
+        Self { simd, x, offsets, pending: wanted.to_bitmask() }
+    }
+
+    #[inline(always)]
+    pub fn next(&mut self) -> Option<Round<S>> {
+        if self.pending == 0 {
+            return None;
+        }
+        // A lane in the middle has the most lanes near it.
+        let half = lanes::<S>() as u32 / 2;
+        let leader = (self.pending.rotate_right(half).trailing_zeros() + half) as usize;
+        let leader = leader % lanes::<S>();
+        let mut shift = [0; 2];
+        let mut rest = self.offsets;
+        for axis in 0..2 {
+            let whole = (rest[axis] + 0.5).floor().to_int::<S::i32s>();
+            shift[axis] = whole[leader];
+            rest[axis] -= S::i32s::splat(self.simd, shift[axis]).to_float::<S::f32s>();
+        }
+        let served = rest[0].abs().max(rest[1].abs()).simd_le(1.0);
+        self.pending &= !(served.to_bitmask() | 1 << leader);
+        let column = self.x as isize + shift[0] as isize;
+        Some(Round { column, row: shift[1] as isize, rest, served })
+    }
+}
+
+/// The first `N` channels of `image`, bilinearly, for the vector that starts at column `x`. The
+/// `wanted` lanes' positions lie inside the image, whose edges are extended. Other lanes are
+/// finite but mean nothing.
+#[inline(always)]
+pub fn bilinear<S: Simd, const N: usize>(
+    simd: S,
+    image: &Image,
+    x: usize,
+    position: [S::f32s; 2],
+    wanted: S::mask32s,
+) -> [S::f32s; N] {
+    let zero = splat(simd, 0.0);
+    let mut values = [zero; N];
+    let mut rounds = Rounds::new(simd, x, position, wanted);
+    while let Some(round) = rounds.next() {
+        let (along_x, along_y) = (tent(simd, round.rest[0]), tent(simd, round.rest[1]));
+        let mut sums = [zero; N];
+        for (dy, weight_y) in along_y.into_iter().enumerate() {
+            let y = image.clamp_row(round.row + dy as isize - 1);
+            let lines = image.lines::<N>(y, round.column - 1, lanes::<S>() + 2);
+            for (dx, weight_x) in along_x.into_iter().enumerate() {
+                let (samples, weight) = (load_each(simd, &lines, dx), weight_x * weight_y);
+                for channel in 0..N {
+                    sums[channel] = samples[channel].mul_add(weight, sums[channel]);
+                }
+            }
+        }
+        for channel in 0..N {
+            values[channel] = round.served.select(sums[channel], values[channel]);
+        }
+    }
+    values
+}
+
+/// The linear weights of the samples at -1, 0 and 1.
+#[inline(always)]
+fn tent<S: Simd>(simd: S, position: S::f32s) -> [S::f32s; 3] {
+    let after = position.max(0.0);
+    [after - position, splat(simd, 1.0) - position.abs(), after]
+}

@@ -1,0 +1,196 @@
+//! Float images laid out for vectors.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::vector::MAX_LANES;
+use crate::flow::{Frame, Size};
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct CacheLine([f32; MAX_LANES]);
+
+/// An image whose row holds one line per channel. Each line starts on a cache line and has a
+/// margin on both sides, so kernels need no scalar code for the edges or for a last, partial
+/// vector.
+///
+/// Memory is allocated by the first [`reshape`](Self::reshape), so a solver can be built just to
+/// ask for its size. Samples are left over from earlier use until they are written.
+pub struct Image {
+    memory: Vec<CacheLine>,
+    /// In floats, as are the margin and the stride.
+    capacity: usize,
+    margin: usize,
+    stride: usize,
+    size: Size,
+    channels: usize,
+}
+
+impl Image {
+    /// Room for `channels` channels of `size`, with at least `margin` samples beside each line.
+    pub fn reserve(size: Size, channels: usize, margin: usize) -> Self {
+        let margin = margin.max(1).next_multiple_of(MAX_LANES);
+        let stride = stride(size.width, margin);
+        let capacity = stride * channels * size.height;
+        Self { memory: Vec::new(), capacity, margin, stride, size, channels }
+    }
+
+    /// Makes room for a second shape.
+    pub fn or(mut self, size: Size, channels: usize) -> Self {
+        self.capacity = self.capacity.max(Self::reserve(size, channels, self.margin).capacity);
+        self
+    }
+
+    /// The memory that the image takes once it is in use.
+    pub fn bytes(&self) -> usize {
+        self.capacity * size_of::<f32>()
+    }
+
+    /// Takes a shape that is no larger than what was reserved.
+    pub fn reshape(&mut self, size: Size, channels: usize) {
+        if self.memory.is_empty() {
+            self.memory = vec![CacheLine::zeroed(); self.capacity / MAX_LANES];
+        }
+        (self.size, self.channels) = (size, channels);
+        self.stride = stride(size.width, self.margin);
+        assert!(self.stride * channels * size.height <= self.capacity, "no room for {size}");
+    }
+
+    /// Takes a shape, with zeros everywhere.
+    pub fn reset(&mut self, size: Size, channels: usize) {
+        self.reshape(size, channels);
+        let len = self.stride * channels * size.height;
+        self.samples_mut()[..len].fill(0.0);
+    }
+
+    /// Becomes a copy of `other`, which must have the same margin.
+    pub fn copy_from(&mut self, other: &Self) {
+        self.reshape(other.size, other.channels);
+        let len = self.stride * self.channels * self.size.height;
+        self.samples_mut()[..len].copy_from_slice(&other.samples()[..len]);
+    }
+
+    /// Becomes `frame` times `scale`, with the edges extended.
+    pub fn load_frame(&mut self, frame: &Frame, scale: f32) {
+        let size = frame.size();
+        self.reshape(size, 1);
+        for (y, row) in frame.samples().chunks_exact(size.width).enumerate() {
+            for (sample, &grey) in self.line_mut(y, 0, size.width).iter_mut().zip(row) {
+                *sample = f32::from(grey) * scale;
+            }
+            self.extend_edges(y);
+        }
+    }
+
+    #[inline(always)]
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    #[inline(always)]
+    pub fn channels(&self) -> usize {
+        self.channels
+    }
+
+    /// The width in whole vectors of any level.
+    #[inline(always)]
+    pub fn padded_width(&self) -> usize {
+        self.size.width.next_multiple_of(MAX_LANES)
+    }
+
+    /// The row nearest to `y`, which may lie outside.
+    #[inline(always)]
+    pub fn clamp_row(&self, y: isize) -> usize {
+        y.min(self.size.height as isize - 1).max(0) as usize
+    }
+
+    /// Where a sample lies in [`samples`](Self::samples). `x` may lie in a margin.
+    #[inline(always)]
+    pub fn offset(&self, y: usize, channel: usize, x: isize) -> usize {
+        ((y * self.channels + channel) * self.stride + self.margin).wrapping_add_signed(x)
+    }
+
+    #[inline(always)]
+    pub fn samples(&self) -> &[f32] {
+        bytemuck::cast_slice(&self.memory)
+    }
+
+    #[inline(always)]
+    pub fn samples_mut(&mut self) -> &mut [f32] {
+        bytemuck::cast_slice_mut(&mut self.memory)
+    }
+
+    /// `len` samples of a line, from column `x`.
+    #[inline(always)]
+    pub fn line(&self, y: usize, channel: usize, x: isize, len: usize) -> &[f32] {
+        &self.samples()[self.offset(y, channel, x)..][..len]
+    }
+
+    /// The first `len` samples of a line.
+    #[inline(always)]
+    pub fn line_mut(&mut self, y: usize, channel: usize, len: usize) -> &mut [f32] {
+        let start = self.offset(y, channel, 0);
+        &mut self.samples_mut()[start..][..len]
+    }
+
+    /// [`line`](Self::line) for the first `N` channels.
+    #[inline(always)]
+    pub fn lines<const N: usize>(&self, y: usize, x: isize, len: usize) -> [&[f32]; N] {
+        let mut lines = [&[][..]; N];
+        for (channel, line) in lines.iter_mut().enumerate() {
+            *line = self.line(y, channel, x, len);
+        }
+        lines
+    }
+
+    /// [`line_mut`](Self::line_mut) for the first `N` channels.
+    #[inline(always)]
+    pub fn lines_mut<const N: usize>(&mut self, y: usize, len: usize) -> [&mut [f32]; N] {
+        let (start, stride) = (self.offset(y, 0, 0), self.stride);
+        let mut rest = &mut self.samples_mut()[start..];
+        let mut lines = [(); N].map(|()| &mut [][..]);
+        for line in &mut lines {
+            let (first, others) = rest.split_at_mut(stride.min(rest.len()));
+            (*line, rest) = (&mut first[..len], others);
+        }
+        lines
+    }
+
+    /// All of row `y`, margins included.
+    #[inline(always)]
+    pub fn row_mut(&mut self, y: usize) -> &mut [f32] {
+        let len = self.channels * self.stride;
+        &mut self.samples_mut()[y * len..][..len]
+    }
+
+    /// All of row `from`, to read, and all of another row `to`, to write.
+    #[inline(always)]
+    pub fn two_rows(&mut self, from: usize, to: usize) -> (&[f32], &mut [f32]) {
+        let len = self.channels * self.stride;
+        let ranges = [from * len..(from + 1) * len, to * len..(to + 1) * len];
+        let [from, to] = self.samples_mut().get_disjoint_mut(ranges).expect("two different rows");
+        (from, to)
+    }
+
+    /// Fills the margins of row `y` with the first and the last sample of each line.
+    #[inline(always)]
+    pub fn extend_edges(&mut self, y: usize) {
+        let (margin, stride, width) = (self.margin, self.stride, self.size.width);
+        let padded = self.padded_width();
+        let row = self.row_mut(y);
+        for start in (0..row.len()).step_by(stride) {
+            let line = &mut row[start..start + stride];
+            let (first, last) = (line[margin], line[margin + width - 1]);
+            // Runs of a fixed length become single stores.
+            line[margin + width..][..MAX_LANES].fill(last);
+            for x in (0..margin).step_by(MAX_LANES) {
+                line[x..][..MAX_LANES].fill(first);
+                line[margin + padded + x..][..MAX_LANES].fill(last);
+            }
+        }
+    }
+}
+
+/// An odd number of cache lines, so that the many lines a kernel reads spread over the cache's sets.
+fn stride(width: usize, margin: usize) -> usize {
+    ((width + 2 * margin).div_ceil(MAX_LANES) | 1) * MAX_LANES
+}

@@ -1,0 +1,130 @@
+//! Bilinear resampling, one axis at a time.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch};
+
+use super::image::Image;
+use super::vector::{MAX_LANES, lanes, load, span, starts, store};
+use crate::flow::Size;
+
+/// The sample before position `i · ratio` in a line of `len`, and the share of the one after it.
+pub fn locate(i: usize, ratio: f32, len: usize) -> (usize, f32) {
+    let position = (i as f32 * ratio).min((len - 1) as f32);
+    let before = (position as usize).min(len - 1);
+    (before, position - before as f32)
+}
+
+/// [`locate`] for each column of a line.
+pub struct Columns {
+    before: Vec<u32>,
+    shares: Vec<f32>,
+}
+
+impl Columns {
+    /// Room for lines of up to `width` samples.
+    pub fn reserve(width: usize) -> Self {
+        let len = width.next_multiple_of(MAX_LANES);
+        Self { before: Vec::with_capacity(len), shares: Vec::with_capacity(len) }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.before.capacity() * size_of::<(u32, f32)>()
+    }
+
+    /// Prepares for lines of `to` samples, taken at steps of `ratio` from lines of `from`.
+    pub fn aim(&mut self, from: usize, to: usize, ratio: f32) {
+        self.before.clear();
+        self.shares.clear();
+        for x in 0..to.next_multiple_of(MAX_LANES) {
+            let (before, share) = locate(x, ratio, from);
+            self.before.push(before as u32);
+            self.shares.push(share);
+        }
+    }
+
+    /// Resamples the one line of `source` into `out`, and multiplies by `factor`.
+    pub fn apply(&self, level: Level, source: &Image, factor: f32, out: &mut [f32]) {
+        // The sample past the end has no share, but a vector's worth more keeps loads inside.
+        let line = source.line(0, 0, 0, source.size().width + MAX_LANES);
+        dispatch!(level, simd => self.interpolate(simd, line, factor, out));
+    }
+
+    #[inline(always)]
+    fn interpolate<S: Simd>(&self, simd: S, line: &[f32], factor: f32, out: &mut [f32]) {
+        for x in starts(simd, out.len()) {
+            let before = &self.before[x..x + lanes::<S>()];
+            let first = before[0];
+            let (left, right);
+            if ((before[lanes::<S>() - 1] - first) as usize) < lanes::<S>() {
+                // When enlarging, one vector holds every sample that is needed.
+                let lane = S::u32s::from_slice(simd, before) - first;
+                let bytes: S::u8s = (lane * 0x0404_0404 + 0x0302_0100).bitcast();
+                left = load(simd, line, first as usize).swizzle_dyn(bytes);
+                right = load(simd, line, first as usize + 1).swizzle_dyn(bytes);
+            } else {
+                left = S::f32s::from_fn(simd, |lane| line[before[lane] as usize]);
+                right = S::f32s::from_fn(simd, |lane| line[before[lane] as usize + 1]);
+            }
+            let share = load(simd, &self.shares, x);
+            store(simd, out, x, (right - left).mul_add(share, left) * factor);
+        }
+    }
+}
+
+/// The working memory of resampling.
+pub struct Resampler {
+    level: Level,
+    columns: Columns,
+    line: Image,
+}
+
+impl Resampler {
+    /// Room for images of up to `width` columns.
+    pub fn reserve(level: Level, width: usize) -> Self {
+        let line = Image::reserve(Size::new(width, 1), 1, 1);
+        Self { level, columns: Columns::reserve(width), line }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.columns.bytes() + self.line.bytes()
+    }
+
+    /// Sets pixel (x, y) of `out` to `factor` times `source` at (x·rx, y·ry), and extends its
+    /// edges. `out` has its shape already.
+    pub fn resample(&mut self, source: &Image, (rx, ry): (f32, f32), factor: f32, out: &mut Image) {
+        let (from, to, len) = (source.size(), out.size(), out.padded_width());
+        self.columns.aim(from.width, to.width, rx);
+        self.line.reshape(Size::new(from.width, 1), 1);
+        for y in 0..to.height {
+            for channel in 0..source.channels() {
+                let rows = locate(y, ry, from.height);
+                dispatch!(self.level, simd => blend(simd, source, channel, rows, &mut self.line));
+                self.columns.apply(self.level, &self.line, factor, out.line_mut(y, channel, len));
+            }
+            out.extend_edges(y);
+        }
+    }
+
+    /// Carries `flow` to a larger level, on which motion is `factor` times as long. `spare` is
+    /// overwritten.
+    pub fn enlarge(&mut self, flow: &mut Image, size: Size, factor: f32, spare: &mut Image) {
+        spare.copy_from(flow);
+        flow.reshape(size, 2);
+        self.resample(spare, spare.size().ratios_to(size), factor, flow);
+    }
+}
+
+/// Interpolates between row `top` and the next.
+#[inline(always)]
+fn blend<S: Simd>(simd: S, source: &Image, channel: usize, rows: (usize, f32), line: &mut Image) {
+    let (top, share) = rows;
+    let len = span(simd, source.size().width);
+    let above = source.line(top, channel, 0, len);
+    let below = source.line(source.clamp_row(top as isize + 1), channel, 0, len);
+    let out = line.line_mut(0, 0, len);
+    for x in starts(simd, len) {
+        let above = load(simd, above, x);
+        store(simd, out, x, (load(simd, below, x) - above).mul_add(share, above));
+    }
+    line.extend_edges(0);
+}

@@ -1,0 +1,141 @@
+//! Few steps at a time against the reference, before rounding has been amplified, on seeded
+//! random sizes and parameters.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::{CpuEngine, SimdLevel};
+use crate::flow::reference::ReferenceEngine;
+use crate::flow::{
+    Cancel, Engine, FarnebackParams, FieldKind, FlowError, Frame, Pair, Params, Size, Tvl1Params,
+    Window,
+};
+
+/// Sides of one pixel, around each vector length, and long enough for several levels.
+const SIDES: [usize; 14] = [1, 2, 3, 4, 5, 7, 9, 15, 16, 17, 32, 33, 47, 70];
+
+fn random_size(rng: &mut Rng) -> Size {
+    Size::new(rng.choice(SIDES).unwrap(), rng.choice(SIDES).unwrap())
+}
+
+/// Two views of one noisy texture, a little apart.
+fn random_pair(rng: &mut Rng, size: Size) -> Pair {
+    let [a, b] = [(); 2].map(|()| {
+        let (dx, dy) = (2.0 * rng.f32(), 2.0 * rng.f32());
+        Arc::new(Frame::from_fn(size, |x, y| {
+            let (x, y) = (x as f32 + dx, y as f32 + dy);
+            let waves = (0.4 * x + 0.1 * y).sin() + (0.5 * y - 0.2 * x).cos();
+            (110.0 + 50.0 * waves + 30.0 * rng.f32()) as u8
+        }))
+    });
+    Pair { a, b }
+}
+
+fn engines(params: Params) -> impl Iterator<Item = (&'static str, CpuEngine)> {
+    (SimdLevel::available().into_iter())
+        .map(move |simd| (simd.name(), CpuEngine::new(params, simd, Cancel::default())))
+}
+
+/// No pixel may be further than `limit` from the reference.
+fn assert_close(params: Params, pair: &Pair, limit: f32) {
+    let expected = ReferenceEngine::new(params).flow(pair).unwrap();
+    for (name, mut engine) in engines(params) {
+        let flow = engine.flow(pair).unwrap();
+        assert_eq!(flow.size(), expected.size());
+        for (i, (got, want)) in flow.vectors().zip(expected.vectors()).enumerate() {
+            let distance = (got[0] - want[0]).hypot(got[1] - want[1]);
+            let size = flow.size();
+            assert!(distance <= limit, "{name}, {size}, pixel {i}: {got:?}, {want:?}; {params:?}");
+        }
+    }
+}
+
+#[test]
+fn tvl1_steps_match_the_reference() {
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..150 {
+        let params = Tvl1Params {
+            tau: 0.05 + 0.1 * rng.f64(),
+            lambda: 0.05 + 0.2 * rng.f64(),
+            theta: 0.1 + 0.3 * rng.f64(),
+            scales: rng.usize(1..=2),
+            scale_step: 0.4 + 0.55 * rng.f64(),
+            warps: rng.usize(1..=2),
+            epsilon: 0.0,
+            iterations: rng.usize(0..=3),
+        };
+        let size = random_size(&mut rng);
+        assert_close(Params::Tvl1(params), &random_pair(&mut rng, size), 1e-3);
+    }
+}
+
+#[test]
+fn tvl1_stops_at_the_same_iteration_as_the_reference() {
+    let mut rng = Rng::with_seed(2);
+    // One iteration more or less would move pixels by about ε. 71 needs more than one pass.
+    for (epsilon, iterations) in [(0.0, 71), (0.3, 300), (0.05, 300), (0.02, 300), (0.02, 9)] {
+        let params =
+            Tvl1Params { tau: 0.1, scales: 1, warps: 1, epsilon, iterations, ..Default::default() };
+        assert_close(Params::Tvl1(params), &random_pair(&mut rng, Size::new(37, 21)), 1e-3);
+    }
+}
+
+#[test]
+fn farneback_steps_match_the_reference() {
+    let mut rng = Rng::with_seed(3);
+    for _ in 0..150 {
+        let params = FarnebackParams {
+            levels: rng.usize(0..=2),
+            scale_step: 0.46 + 0.5 * rng.f64(),
+            window_size: rng.choice([4, 5, 7, 9, 13, 29, 31, 33, 71]).unwrap(),
+            window: rng.choice([Window::Box, Window::Gaussian]).unwrap(),
+            iterations: rng.usize(0..=2),
+            poly_radius: rng.choice([2, 5, 7, 17]).unwrap(),
+            poly_sigma: 1.0 + rng.f64(),
+        };
+        let size = random_size(&mut rng);
+        assert_close(Params::Farneback(params), &random_pair(&mut rng, size), 1e-3);
+    }
+}
+
+#[test]
+fn farneback_takes_the_smallest_windows() {
+    let mut rng = Rng::with_seed(4);
+    for window in [Window::Box, Window::Gaussian] {
+        for window_size in 1..=3 {
+            let params =
+                FarnebackParams { window, window_size, iterations: 1, ..Default::default() };
+            // Faint frames keep the bias large beside the rounding of so small a sum's determinant.
+            let Pair { a, b } = random_pair(&mut rng, Size::new(33, 17));
+            let [a, b] = [a, b].map(|frame| Arc::new(frame.map(|grey| grey / 16)));
+            assert_close(Params::Farneback(params), &Pair { a, b }, 1e-3);
+        }
+    }
+}
+
+#[test]
+fn a_result_does_not_depend_on_what_came_before() {
+    let mut rng = Rng::with_seed(5);
+    let Pair { a, b } = random_pair(&mut rng, Size::new(70, 67));
+    let c = random_pair(&mut rng, a.size()).a;
+    let pairs = [(&a, &b), (&b, &c), (&a, &b), (&a, &c), (&c, &c), (&b, &c), (&c, &b)]
+        .map(|(a, b)| Pair { a: a.clone(), b: b.clone() });
+    for (name, mut engine) in Params::defaults().into_iter().flat_map(engines) {
+        let together = engine.compute(&pairs, FieldKind::Float).unwrap();
+        for (pair, field) in pairs.iter().zip(together) {
+            engine.release();
+            let alone = engine.compute(std::slice::from_ref(pair), FieldKind::Float).unwrap();
+            assert!(alone == [field], "{} on {name}", engine.params.name());
+        }
+    }
+}
+
+#[test]
+fn a_cancelled_engine_gives_no_flow() {
+    let pair = random_pair(&mut Rng::with_seed(6), Size::new(20, 20));
+    for (_, mut engine) in Params::defaults().into_iter().flat_map(engines) {
+        engine.cancel.cancel();
+        assert!(matches!(engine.flow(&pair), Err(FlowError::Cancelled)));
+    }
+}

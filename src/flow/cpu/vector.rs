@@ -1,0 +1,93 @@
+//! Vector operations that all kernels share.
+//!
+//! A kernel is generic over the instruction set `S` and is entered through `dispatch!`. It and
+//! everything that it calls must be `#[inline(always)]`: a function left out of line is compiled
+//! without that set. For the same reason kernels loop over arrays instead of calling `map`.
+
+use fearless_simd::prelude::*;
+
+/// The most lanes that a vector has on any level, and the floats in a cache line.
+pub const MAX_LANES: usize = 16;
+
+/// The lanes of a vector.
+#[inline(always)]
+pub const fn lanes<S: Simd>() -> usize {
+    S::f32s::LEN
+}
+
+#[inline(always)]
+pub fn splat<S: Simd>(simd: S, value: f32) -> S::f32s {
+    S::f32s::splat(simd, value)
+}
+
+/// The vector that starts at `line[x]`.
+#[inline(always)]
+pub fn load<S: Simd>(simd: S, line: &[f32], x: usize) -> S::f32s {
+    S::f32s::from_slice(simd, &line[x..x + lanes::<S>()])
+}
+
+/// The vectors that start at index `x` of each line. Lines of one length share a bounds check.
+#[inline(always)]
+pub fn load_each<S: Simd, const N: usize>(simd: S, lines: &[&[f32]; N], x: usize) -> [S::f32s; N] {
+    let mut vectors = [splat(simd, 0.0); N];
+    for i in 0..N {
+        vectors[i] = load(simd, lines[i], x);
+    }
+    vectors
+}
+
+#[inline(always)]
+pub fn store<S: Simd>(_: S, line: &mut [f32], x: usize, vector: S::f32s) {
+    vector.store_slice(&mut line[x..x + lanes::<S>()]);
+}
+
+/// The first index of each vector in a line of `len` samples, a whole number of vectors.
+#[inline(always)]
+pub fn starts<S: Simd>(_: S, len: usize) -> impl Iterator<Item = usize> {
+    (0..len / lanes::<S>()).map(|i| i * lanes::<S>())
+}
+
+/// `width` rounded up to whole vectors.
+#[inline(always)]
+pub fn span<S: Simd>(_: S, width: usize) -> usize {
+    width.div_ceil(lanes::<S>()) * lanes::<S>()
+}
+
+/// The numbers x, x + 1, and so on.
+#[inline(always)]
+pub fn columns<S: Simd>(simd: S, x: usize) -> S::f32s {
+    S::f32s::from_fn(simd, |lane| lane as f32) + x as i32 as f32
+}
+
+/// The square root of positive, normal numbers, to within a few units in the last place.
+#[inline(always)]
+pub fn root<S: Simd>(simd: S, square: S::f32s) -> S::f32s {
+    // The divider is no faster per lane on 512 bits than on 256, so only there is it worth
+    // refining an estimate with a Newton step.
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx512) = simd.level().as_avx512() {
+        use fearless_simd::{Avx512, f32x16};
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn estimate(avx512: Avx512, square: f32x16<Avx512>) -> f32x16<Avx512> {
+                std::arch::x86_64::_mm512_rsqrt14_ps(square.into()).simd_into(avx512)
+            }
+        );
+        let inverse = estimate(avx512, f32x16::from_slice(avx512, square.as_slice()));
+        let inverse = S::f32s::from_slice(simd, inverse.as_slice());
+        let rough = square * inverse;
+        return rough * (rough * inverse).mul_add(-0.5, 1.5);
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = simd;
+    square.sqrt()
+}
+
+/// Rounds to a multiple of 2⁻⁵⁴. Flow that spreads into a still region decays toward zero, and
+/// would pass through denormal numbers, on which some processors are a hundred times slower.
+/// Rust does not allow the flush-to-zero mode.
+#[inline(always)]
+pub fn flush_tiny<S: Simd>(_: S, motion: S::f32s) -> S::f32s {
+    const SHIFT: f32 = 1.0 / (1 << 30) as f32;
+    (motion + SHIFT) - SHIFT
+}
