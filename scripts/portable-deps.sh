@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Builds dav1d, FFmpeg (LGPL) and OpenCV as static libraries, and prints their prefix.
 #
-# The prefix is named after this script's checksum and lies in the cache folder, so a second
-# run returns at once and an edit here starts a fresh build.
+# The prefix lies in the cache folder. A library is built again only when its recipe below, or
+# that of a library before it, has changed.
 set -euo pipefail
 
-opencv_version=4.14.0.94
-cache=${DENSEFLOW_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/denseflow}
-prefix=$cache/static-$(sha256sum <"$0" | cut -c1-12)
+# shellcheck source=scripts/common.sh
+. "$(dirname "$0")/common.sh"
+prefix=$cache/static
 work=$prefix/work
 export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig
 
@@ -55,11 +55,8 @@ build_ffmpeg() {
 }
 
 build_opencv() {
-  python3 -m venv "$work/venv"
-  "$work/venv/bin/pip" download --no-deps --no-binary opencv-python-headless \
-    -d "$work/download" "opencv-python-headless==$opencv_version"
-  mkdir -p "$work/opencv"
-  tar -xf "$work"/download/opencv*.tar.gz -C "$work/opencv" --strip-components=1
+  unpack_python_source opencv-python-headless 4.14.0.94 \
+    4afa2ea1214453648be88259f035712454faa9039b686de7753569ba8eec1577 "$work/opencv"
   local off=() feature
   for feature in WITH_{1394,ADE,AVIF,EIGEN,FLATBUFFERS,GSTREAMER,GTK,IPP,ITT,JASPER,KLEIDICV,LAPACK} \
     WITH_{OBSENSOR,OPENCL,OPENEXR,OPENJPEG,PROTOBUF,TIFF,V4L,VA,VA_INTEL,WEBP} \
@@ -75,13 +72,15 @@ build_opencv() {
   install -D "$work/opencv/opencv/LICENSE" "$prefix/licences/opencv.txt"
 }
 
+recipe=
 for library in dav1d ffmpeg opencv; do
-  [ -e "$prefix/$library.built" ] && continue
+  recipe=$({ echo "$recipe" && declare -f "build_$library"; } | sha256sum)
+  grep -qsxF "$recipe" "$prefix/$library.built" && continue
   echo "building $library into $prefix" >&2
-  rm -rf "$work"
+  rm -rf "$work" "$prefix/$library.built"
   mkdir -p "$work"
   ("build_$library") >&2
-  touch "$prefix/$library.built"
+  echo "$recipe" >"$prefix/$library.built"
 done
 rm -rf "$work"
 echo "$prefix"

@@ -1,0 +1,66 @@
+// What all kernels share.
+//
+// Each kernel takes one struct, whose twin under src/flow/cuda has the same layout. The sources
+// are compiled without automatic fused multiply-adds, so that two kernels with the same
+// arithmetic give the same bits.
+#pragma once
+
+#define DEVICE static __device__ __forceinline__
+#define METHOD __device__ __forceinline__
+#define KERNEL extern "C" __global__ void
+
+// Images of one size, one after another in memory.
+template <typename T>
+struct Stack {
+    T *samples;  // pixel (0, 0) of image 0
+    int width, height;
+    int pitch;   // samples from one row to the next
+    int stride;  // samples from one image to the next
+
+    METHOD T *image(int index) const { return samples + (long long)index * stride; }
+    METHOD T &at(int index, int x, int y) const { return image(index)[y * pitch + x]; }
+};
+
+DEVICE int clamp(int value, int low, int high) { return min(max(value, low), high); }
+
+// The pixel and the image of a thread in a kernel that has one thread per pixel.
+DEVICE int pixel_x() { return blockIdx.x * blockDim.x + threadIdx.x; }
+DEVICE int pixel_y() { return blockIdx.y * blockDim.y + threadIdx.y; }
+DEVICE int image_index() { return blockIdx.z; }
+
+// The two samples of a line between which a position lies, with the ends clamped.
+struct Between {
+    int low, high;
+    float fraction;
+
+    METHOD Between(float position, int length) {
+        const float whole = floorf(position);
+        low = clamp((int)whole, 0, length - 1);
+        high = clamp((int)whole + 1, 0, length - 1);
+        fraction = position - whole;
+    }
+};
+
+// The weights of the four pixels around a position.
+struct Bilinear {
+    float top_left, top_right, bottom_left, bottom_right;
+
+    METHOD Bilinear(float fx, float fy)
+        : top_left((1.0f - fx) * (1.0f - fy)), top_right(fx * (1.0f - fy)),
+          bottom_left((1.0f - fx) * fy), bottom_right(fx * fy) {}
+
+    METHOD float mix(float a, float b, float c, float d) const {
+        return fmaf(d, bottom_right, fmaf(c, bottom_left, fmaf(b, top_right, a * top_left)));
+    }
+};
+
+// One instruction each, good to about one unit in the last place.
+DEVICE float approximate_sqrt(float x) {
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+DEVICE float approximate_reciprocal(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}

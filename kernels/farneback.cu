@@ -1,0 +1,3 @@
+// Farnebäck (2003). src/flow/reference/farneback.rs explains the symbols.
+#include "farneback/expand.cuh"
+#include "farneback/iterate.cuh"

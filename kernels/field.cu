@@ -1,0 +1,52 @@
+// Operations on flow fields that do not depend on the algorithm.
+#include "common.cuh"
+
+struct EnlargeFlow {
+    Stack<const float2> from;
+    Stack<float2> to;
+    float ratio_x, ratio_y;
+    float factor;  // how much longer motion is on the larger level
+};
+
+KERNEL enlarge_flow(const EnlargeFlow args) {
+    const int x = pixel_x(), y = pixel_y(), pair = image_index();
+    if (x >= args.to.width || y >= args.to.height) return;
+    const Between column(x * args.ratio_x, args.from.width), row(y * args.ratio_y, args.from.height);
+    const Bilinear weights(column.fraction, row.fraction);
+    const float2 a = args.from.at(pair, column.low, row.low), b = args.from.at(pair, column.high, row.low);
+    const float2 c = args.from.at(pair, column.low, row.high), d = args.from.at(pair, column.high, row.high);
+    args.to.at(pair, x, y) = make_float2(weights.mix(a.x, b.x, c.x, d.x) * args.factor,
+                                         weights.mix(a.y, b.y, c.y, d.y) * args.factor);
+}
+
+// Images 2i and 2i + 1 of `planes` get the two components of pair i.
+struct SplitFlow {
+    Stack<const float2> flow;
+    Stack<float> planes;
+};
+
+KERNEL split_flow(const SplitFlow args) {
+    const int x = pixel_x(), y = pixel_y(), pair = image_index();
+    if (x >= args.flow.width || y >= args.flow.height) return;
+    const float2 motion = args.flow.at(pair, x, y);
+    args.planes.at(2 * pair, x, y) = motion.x;
+    args.planes.at(2 * pair + 1, x, y) = motion.y;
+}
+
+struct QuantiseFlow {
+    Stack<const float2> flow;
+    Stack<unsigned char> planes;
+    float bound;
+};
+
+DEVICE unsigned char quantise(float motion, float bound) {
+    return clamp(__float2int_rn(255.0f * (motion + bound) / (2.0f * bound)), 0, 255);
+}
+
+KERNEL quantise_flow(const QuantiseFlow args) {
+    const int x = pixel_x(), y = pixel_y(), pair = image_index();
+    if (x >= args.flow.width || y >= args.flow.height) return;
+    const float2 motion = args.flow.at(pair, x, y);
+    args.planes.at(2 * pair, x, y) = quantise(motion.x, args.bound);
+    args.planes.at(2 * pair + 1, x, y) = quantise(motion.y, args.bound);
+}

@@ -1,0 +1,38 @@
+// The problem that one launch solves, and its stopping rule.
+#pragma once
+#include "../common.cuh"
+
+// Inside the kernels, motion is held times this power of two. That changes no result, and keeps
+// every value under 2, so bit 30 of each float is free to tag a message between blocks.
+#define UNIT (1.0f / 131072.0f)
+
+// One level of the pyramid, for a batch of pairs.
+struct Level {
+    Stack<const float> images;  // one per frame
+    Stack<float2> flow;         // one per pair: where the level starts, and then its result
+    const int2 *pairs;          // the indices of each pair's two frames
+    int warps, iterations;
+    int first_check;  // 1, or past the last iteration when ε is 0
+    float tau, tau_over_theta, lambda_theta;
+    float ticks_per_change;     // turns a squared change in pixels into ticks
+    float thresholds_per_tick;  // turns a level's ticks into multiples of the threshold E
+};
+
+// Changes are summed as whole ticks, so the sum does not depend on the order of its terms. The
+// limit keeps the sum of a level within 52 bits on the chip, and within 64 bits anywhere.
+DEVICE unsigned long long warp_ticks(const Level &level, float squared_change) {
+    const float most = 34359738368.0f;  // 2^35
+    unsigned long long ticks =
+        __float2ull_rn(fminf(squared_change * (1.0f / (UNIT * UNIT)) * level.ticks_per_change, most));
+    for (int distance = 16; distance > 0; distance /= 2) ticks += __shfl_xor_sync(~0u, ticks, distance);
+    return ticks;
+}
+
+#define CONVERGED 0
+
+// The next iteration to check after iteration `n` changed the flow by `ticks`, or CONVERGED.
+DEVICE int next_check_after(const Level &level, int n, unsigned long long ticks) {
+    const float thresholds = ticks * level.thresholds_per_tick;
+    if (thresholds <= 1.0f) return CONVERGED;
+    return (n + 1 + (int)fminf(thresholds, level.iterations)) | 1;
+}

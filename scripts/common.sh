@@ -1,0 +1,29 @@
+# shellcheck shell=bash
+# What the scripts in this folder share. Source it.
+
+# Downloads and slow builds are kept here, outside the checkout.
+cache=${DENSEFLOW_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/denseflow}
+
+# Unpacks version $2 of the Python source package $1, whose SHA-256 is $3, into the folder $4.
+# `pip download` would run the package's setup.py, so pip is asked only for the address.
+unpack_python_source() {
+  local archive=$cache/sources/$1-$2.tar.gz address
+  if [ ! -e "$archive" ]; then
+    address=$(python3 -m pip index versions -vv "$1" 2>&1 | grep -oE "https?://[^ ]*-$2\.tar\.gz" | sed -n 1p)
+    curl --fail --location --silent --show-error --create-dirs -o "$archive.part" "$address"
+    mv "$archive.part" "$archive"
+  fi
+  echo "$3  $archive" | sha256sum --check --quiet
+  mkdir -p "$4"
+  tar -xf "$archive" -C "$4" --strip-components=1
+}
+
+# Installs the conda-forge packages $2... into the new folder $1.
+conda_install() {
+  local conda
+  if ! conda=$(command -v micromamba mamba conda | sed -n 1p) || [ -z "$conda" ]; then
+    echo "error: installing ${*:2} needs micromamba, mamba or conda on the PATH" >&2
+    return 1
+  fi
+  "$conda" create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
+}
