@@ -15,7 +15,9 @@ use super::Solver;
 use super::gather::bilinear;
 use super::image::Image;
 use super::resample::Resampler;
-use super::vector::{columns, flush_tiny, load, load_each, span, splat, starts, store};
+use super::vector::{
+    MAX_LANES, columns, flush_tiny, load, load_each, prefetch, span, splat, starts, store,
+};
 use crate::flow::filters::{DETERMINANT_BIAS, EDGE_FACTORS};
 use crate::flow::params::FarnebackLevel;
 use crate::flow::{Cancel, FarnebackParams, FlowError, Frame, Size};
@@ -73,8 +75,7 @@ impl Farneback {
             let y = n.saturating_sub(radius);
             if n == 0 || (1..size.height).contains(&y) {
                 dispatch!(self.level, simd => {
-                    let out = window.next_row(span(simd, size.width));
-                    write_equations(simd, frames, flow, trust, y, out);
+                    write_equations(simd, frames, flow, trust, y, window);
                 });
             } else {
                 window.repeat_row();
@@ -146,24 +147,34 @@ fn write_equations<S: Simd>(
     flow: &Image,
     trust: &Image,
     y: usize,
-    out: [&mut [f32]; TERMS],
+    window: &mut WindowMeans,
 ) {
     let Size { width, height } = flow.size();
     let (last_x, last_y) = ((width - 1) as f32, (height - 1) as f32);
     let len = span(simd, width);
+    let b = b.view::<TERMS>();
+    // An expansion outgrows the core's cache, and has more lines than the processor follows.
+    let next_a = a.view::<TERMS>().clamped_lines(y as isize + 1, 0, len);
+    let next_flow = flow.view::<2>().clamped_lines(y as isize + 1, 0, len);
+    let next_b = b.clamped_lines(y as isize + 4, 0, len);
     let (a, flow) = (a.lines::<TERMS>(y, 0, len), flow.lines::<2>(y, 0, len));
     // M and d are kept at twice their size, and halved together with the edge factors.
     let (trust, row_trust) = (trust.line(0, 0, 0, len), 0.5 * edge_factor(y, height));
-    let zero = splat(simd, 0.0);
+    let (zero, mut out) = (splat(simd, 0.0), window.next_row(simd));
     for x in starts(simd, len) {
         let [u, v] = load_each(simd, &flow, x);
+        if x % MAX_LANES == 0 {
+            prefetch(&next_a, x);
+            prefetch(&next_flow, x);
+            prefetch(&next_b, x);
+        }
         let column = columns(simd, x);
         let (to_x, to_y) = (column + u, v + y as f32);
         let inside = to_x.min(to_y).simd_ge(0.0)
             & to_x.simd_lt(last_x)
             & to_y.simd_lt(last_y)
             & column.simd_le(last_x);
-        let [bx2, by2, cxx2, cyy2, cxy2] = bilinear(simd, b, x, [to_x, to_y], inside);
+        let [bx2, by2, cxx2, cyy2, cxy2] = bilinear(simd, &b, x, [to_x, to_y], inside);
         let [bx, by, cxx, cyy, cxy] = load_each(simd, &a, x);
         let scale = load(simd, trust, x) * row_trust;
         let mxx = (cxx + inside.select(cxx2, cxx)) * scale;
@@ -171,11 +182,14 @@ fn write_equations<S: Simd>(
         let mxy = (cxy + inside.select(cxy2, cxy)) * (scale * 0.5);
         let dx = mxx.mul_add(u, mxy.mul_add(v, (bx - inside.select(bx2, zero)) * scale));
         let dy = mxy.mul_add(u, myy.mul_add(v, (by - inside.select(by2, zero)) * scale));
-        store(simd, out[0], x, mxx.mul_add(mxx, mxy * mxy));
-        store(simd, out[1], x, (mxx + myy) * mxy);
-        store(simd, out[2], x, myy.mul_add(myy, mxy * mxy));
-        store(simd, out[3], x, mxx.mul_add(dx, mxy * dy));
-        store(simd, out[4], x, mxy.mul_add(dx, myy * dy));
+        let terms = [
+            mxx.mul_add(mxx, mxy * mxy),
+            (mxx + myy) * mxy,
+            myy.mul_add(myy, mxy * mxy),
+            mxx.mul_add(dx, mxy * dy),
+            mxy.mul_add(dx, myy * dy),
+        ];
+        out.put(simd, x, terms);
     }
 }
 

@@ -7,8 +7,8 @@
 
 use fearless_simd::prelude::*;
 
-use super::image::Image;
-use super::vector::{columns, lanes, load_each, splat};
+use super::image::View;
+use super::vector::{MAX_LANES, columns, lanes, load_shifted, splat};
 
 /// The lanes of one vector that are still to be read.
 pub struct Rounds<S: Simd> {
@@ -49,9 +49,9 @@ impl<S: Simd> Rounds<S> {
         let mut shift = [0; 2];
         let mut rest = self.offsets;
         for axis in 0..2 {
-            let whole = (rest[axis] + 0.5).floor().to_int::<S::i32s>();
-            shift[axis] = whole[leader];
-            rest[axis] -= S::i32s::splat(self.simd, shift[axis]).to_float::<S::f32s>();
+            let whole = spread(self.simd, (rest[axis] + 0.5).floor(), leader);
+            shift[axis] = whole.to_int::<S::i32s>()[0];
+            rest[axis] -= whole;
         }
         let served = rest[0].abs().max(rest[1].abs()).simd_le(1.0);
         self.pending &= !(served.to_bitmask() | 1 << leader);
@@ -60,13 +60,24 @@ impl<S: Simd> Rounds<S> {
     }
 }
 
-/// The first `N` channels of `image`, bilinearly, for the vector that starts at column `x`. The
+/// One lane's value in every lane.
+#[inline(always)]
+fn spread<S: Simd>(simd: S, vector: S::f32s, lane: usize) -> S::f32s {
+    if lanes::<S>() < MAX_LANES {
+        return splat(simd, vector[lane]);
+    }
+    // Indexing goes through memory, and reading part of a 512-bit store stalls.
+    let bytes: S::u8s = S::u32s::splat(simd, lane as u32 * 0x0404_0404 + 0x0302_0100).bitcast();
+    vector.swizzle_dyn(bytes)
+}
+
+/// The channels of `image`, bilinearly, for the vector that starts at column `x`. The
 /// `wanted` lanes' positions lie inside the image, whose edges are extended. Other lanes are
 /// finite but mean nothing.
 #[inline(always)]
 pub fn bilinear<S: Simd, const N: usize>(
     simd: S,
-    image: &Image,
+    image: &View<N>,
     x: usize,
     position: [S::f32s; 2],
     wanted: S::mask32s,
@@ -78,10 +89,11 @@ pub fn bilinear<S: Simd, const N: usize>(
         let (along_x, along_y) = (tent(simd, round.rest[0]), tent(simd, round.rest[1]));
         let mut sums = [zero; N];
         for (dy, weight_y) in along_y.into_iter().enumerate() {
-            let y = image.clamp_row(round.row + dy as isize - 1);
-            let lines = image.lines::<N>(y, round.column - 1, lanes::<S>() + 2);
+            let row = image.row(round.row + dy as isize - 1);
             for (dx, weight_x) in along_x.into_iter().enumerate() {
-                let (samples, weight) = (load_each(simd, &lines, dx), weight_x * weight_y);
+                let samples =
+                    load_shifted(simd, &image.channels, row, round.column + dx as isize - 1);
+                let weight = weight_x * weight_y;
                 for channel in 0..N {
                     sums[channel] = samples[channel].mul_add(weight, sums[channel]);
                 }

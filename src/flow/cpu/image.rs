@@ -30,7 +30,8 @@ impl Image {
     pub fn reserve(size: Size, channels: usize, margin: usize) -> Self {
         let margin = margin.max(1).next_multiple_of(MAX_LANES);
         let stride = stride(size.width, margin);
-        let capacity = stride * channels * size.height;
+        // A shifted load at the very end reads one more cache line.
+        let capacity = stride * channels * size.height + MAX_LANES;
         Self { memory: Vec::new(), capacity, margin, stride, size, channels }
     }
 
@@ -52,7 +53,7 @@ impl Image {
         }
         (self.size, self.channels) = (size, channels);
         self.stride = stride(size.width, self.margin);
-        assert!(self.stride * channels * size.height <= self.capacity, "no room for {size}");
+        assert!(self.stride * channels * size.height < self.capacity, "no room for {size}");
     }
 
     /// Takes a shape, with zeros everywhere.
@@ -135,11 +136,20 @@ impl Image {
     /// [`line`](Self::line) for the first `N` channels.
     #[inline(always)]
     pub fn lines<const N: usize>(&self, y: usize, x: isize, len: usize) -> [&[f32]; N] {
-        let mut lines = [&[][..]; N];
-        for (channel, line) in lines.iter_mut().enumerate() {
-            *line = self.line(y, channel, x, len);
+        self.view().lines(y, x, len)
+    }
+
+    /// The first `N` channels, for many reads.
+    #[inline(always)]
+    pub fn view<const N: usize>(&self) -> View<'_, N> {
+        let samples = self.samples();
+        let len = samples.len() - (N - 1) * self.stride;
+        let mut channels = [&[][..]; N];
+        for (i, channel) in channels.iter_mut().enumerate() {
+            *channel = &samples[i * self.stride..][..len];
         }
-        lines
+        let row_len = self.channels * self.stride;
+        View { channels, row_len, margin: self.margin, size: self.size }
     }
 
     /// [`line_mut`](Self::line_mut) for the first `N` channels.
@@ -187,6 +197,41 @@ impl Image {
                 line[margin + padded + x..][..MAX_LANES].fill(last);
             }
         }
+    }
+}
+
+/// Channels as slices of one length, in which a pixel has the same index. One bounds check then
+/// serves them all.
+#[derive(Clone, Copy)]
+pub struct View<'a, const N: usize> {
+    pub channels: [&'a [f32]; N],
+    pub size: Size,
+    row_len: usize,
+    margin: usize,
+}
+
+impl<'a, const N: usize> View<'a, N> {
+    /// `len` samples of each line in row `y`, from column `x`.
+    #[inline(always)]
+    pub fn lines(&self, y: usize, x: isize, len: usize) -> [&'a [f32]; N] {
+        let start = (y * self.row_len + self.margin).wrapping_add_signed(x);
+        let mut lines = self.channels;
+        for line in &mut lines {
+            *line = &line[start..][..len];
+        }
+        lines
+    }
+
+    /// The index of column 0 in the row nearest to `y`, which may lie outside.
+    #[inline(always)]
+    pub fn row(&self, y: isize) -> usize {
+        y.min(self.size.height as isize - 1).max(0) as usize * self.row_len + self.margin
+    }
+
+    /// [`lines`](Self::lines) of the row nearest to `y`, which may lie outside.
+    #[inline(always)]
+    pub fn clamped_lines(&self, y: isize, x: isize, len: usize) -> [&'a [f32]; N] {
+        self.lines(y.min(self.size.height as isize - 1).max(0) as usize, x, len)
     }
 }
 

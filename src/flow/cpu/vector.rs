@@ -36,9 +36,59 @@ pub fn load_each<S: Simd, const N: usize>(simd: S, lines: &[&[f32]; N], x: usize
     vectors
 }
 
+/// [`load_each`] at index `line + x` of channels that start on cache lines, where `line` is a
+/// multiple of [`MAX_LANES`] and `x` is not. The channels must go on for a cache line after it.
+///
+/// An unaligned 512-bit load always spans two cache lines. That takes about three times as long as
+/// loading both lines and permuting them.
+#[inline(always)]
+pub fn load_shifted<S: Simd, const N: usize>(
+    simd: S,
+    channels: &[&[f32]; N],
+    line: usize,
+    x: isize,
+) -> [S::f32s; N] {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx512) = simd.level().as_avx512() {
+        use std::arch::x86_64::_mm512_permutex2var_ps;
+
+        use fearless_simd::{Avx512, f32x16, i32x16};
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn pick(avx512: Avx512, both: &[f32], lanes: i32x16<Avx512>) -> f32x16<Avx512> {
+                let (first, second) = (load(avx512, both, 0), load(avx512, both, MAX_LANES));
+                _mm512_permutex2var_ps(first.into(), lanes.into(), second.into()).simd_into(avx512)
+            }
+        );
+        let shift = x.rem_euclid(MAX_LANES as isize);
+        let start = line.wrapping_add_signed(x - shift);
+        let lanes = i32x16::from_fn(avx512, |lane| lane as i32) + shift as i32;
+        let mut vectors = [splat(simd, 0.0); N];
+        for i in 0..N {
+            let picked = pick(avx512, &channels[i][start..start + 2 * MAX_LANES], lanes);
+            vectors[i] = S::f32s::from_slice(simd, picked.as_slice());
+        }
+        return vectors;
+    }
+    load_each(simd, channels, line.wrapping_add_signed(x))
+}
+
 #[inline(always)]
 pub fn store<S: Simd>(_: S, line: &mut [f32], x: usize, vector: S::f32s) {
     vector.store_slice(&mut line[x..x + lanes::<S>()]);
+}
+
+/// Asks for the cache line at index `x` of each line, where the processor can be asked.
+#[inline(always)]
+pub fn prefetch<const N: usize>(lines: &[&[f32]; N], x: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for line in lines {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: every x86-64 processor has SSE, and a prefetch of any address reads nothing.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().wrapping_add(x).cast()) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (lines, x);
 }
 
 /// The first index of each vector in a line of `len` samples, a whole number of vectors.

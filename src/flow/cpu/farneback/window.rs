@@ -11,7 +11,7 @@ use fearless_simd::{Level, dispatch};
 use super::TERMS;
 use crate::flow::cpu::filter::{Filter, Tap};
 use crate::flow::cpu::image::Image;
-use crate::flow::cpu::vector::{lanes, load, load_each, span, splat, starts, store};
+use crate::flow::cpu::vector::{MAX_LANES, lanes, load, load_shifted, span, splat, starts, store};
 use crate::flow::{FarnebackParams, Size, Window};
 
 /// The rows of [`WindowMeans::sums`]: the sums down the columns, and the sums of three of those.
@@ -24,10 +24,11 @@ pub struct WindowMeans {
     weights: Vec<f32>,
     /// The rows so far.
     count: usize,
-    /// The latest rows; row n is at n modulo the window's side. For a box, a row of the previous
-    /// block has been replaced by the sum from it to the end of that block.
+    /// The latest rows, then a row of zeros; row n is at n modulo the window's side. For a box, a
+    /// row of the previous block has been replaced by the sum from it to the end of that block.
+    /// The terms of a vector lie side by side, so that one address reaches them all.
     ring: Image,
-    /// For a box, the sum of the current block so far.
+    /// Laid out like a row of the ring. For a box, the sum of the current block so far.
     block: Image,
     sums: Image,
     down: Filter,
@@ -43,9 +44,9 @@ impl WindowMeans {
             shape: params.window,
             weights,
             count: 0,
-            ring: Image::reserve(Size::new(width, side), TERMS, 1),
-            block: Image::reserve(Size::new(width, 1), TERMS, 1),
-            sums: Image::reserve(Size::new(width, 2), TERMS, side / 2),
+            ring: Image::reserve(interleaved(width, side + 1), 1, 1),
+            block: Image::reserve(interleaved(width, 1), 1, 1),
+            sums: Image::reserve(Size::new(width, 2), TERMS, side / 2 + MAX_LANES),
             down: Filter::with_capacity(side),
             across: Filter::with_capacity(side),
         }
@@ -64,8 +65,9 @@ impl WindowMeans {
     pub fn start(&mut self, width: usize) {
         let (side, radius) = (self.weights.len(), self.radius() as isize);
         self.count = 0;
-        self.ring.reshape(Size::new(width, side), TERMS);
-        self.block.reset(Size::new(width, 1), TERMS);
+        self.ring.reshape(interleaved(width, side + 1), 1);
+        self.ring.row_mut(side).fill(0.0);
+        self.block.reset(interleaved(width, 1), 1);
         self.sums.reshape(Size::new(width, 2), TERMS);
         let sums = &self.sums;
         if self.shape == Window::Gaussian {
@@ -81,92 +83,144 @@ impl WindowMeans {
         }
     }
 
-    /// Where to write the next row.
+    /// Takes the next row, vector by vector. [`advance`](Self::advance) must follow.
     #[inline(always)]
-    pub fn next_row(&mut self, len: usize) -> [&mut [f32]; TERMS] {
-        self.ring.lines_mut(self.count % self.weights.len(), len)
+    pub fn next_row<S: Simd>(&mut self, simd: S) -> RowWriter<'_> {
+        let (slot, len) = (self.count % self.weights.len(), span(simd, self.sums.size().width));
+        let start = self.ring.offset(0, 0, 0);
+        let (earlier, new) = self.ring.two_rows(slot + 1, slot);
+        RowWriter {
+            new: &mut new[start..][..TERMS * len],
+            earlier: &earlier[start..][..TERMS * len],
+            block: self.block.line_mut(0, 0, TERMS * len),
+            sums: self.sums.lines_mut(SINGLES, len),
+            shape: self.shape,
+        }
     }
 
-    /// Writes the previous row again.
+    /// Takes the previous row again.
     pub fn repeat_row(&mut self) {
         let side = self.weights.len();
         // The last row of a block is its own sum to the end, so it is always still there.
         let (previous, next) = self.ring.two_rows((self.count - 1) % side, self.count % side);
         next.copy_from_slice(previous);
+        dispatch!(self.level, simd => {
+            let mut row = self.next_row(simd);
+            for x in starts(simd, row.sums[0].len()) {
+                row.put(simd, x, load_terms(simd, row.new, x));
+            }
+        });
     }
 
-    /// Takes in the row that was written, and tells whether there is a full window.
+    /// Completes the row that was taken, and tells whether there is a full window.
     pub fn advance(&mut self) -> bool {
-        let (side, radius) = (self.weights.len(), self.radius());
-        let slot = self.count % side;
+        let side = self.weights.len();
         self.count += 1;
-        let full = self.count >= side;
-        match self.shape {
-            Window::Box => dispatch!(self.level, simd => self.sum_box(simd, slot)),
-            Window::Gaussian if full => {
-                let (ring, middle) = (&self.ring, (self.count + radius) as isize);
-                for term in 0..TERMS {
-                    let row = |dy| (middle + dy) as usize % side;
-                    self.down.centred(&self.weights, |dy| ring.offset(row(dy), term, 0));
-                    let out = self.sums.line_mut(SINGLES, term, ring.padded_width());
-                    self.down.apply(self.level, ring.samples(), out);
-                }
-                self.sums.extend_edges(SINGLES);
-            }
-            Window::Gaussian => {}
+        if self.count < side {
+            return false;
         }
-        full
+        match self.shape {
+            Window::Box => dispatch!(self.level, simd => self.finish_box(simd)),
+            Window::Gaussian => dispatch!(self.level, simd => self.finish_gaussian(simd)),
+        }
+        true
     }
 
     /// The means of the row in the middle of the full window.
     #[inline(always)]
     pub fn means(&self) -> Means<'_> {
-        let start = |term| self.sums.offset(0, term, 0) - self.sums.offset(0, 0, 0);
-        let len = self.sums.samples().len() - start(TERMS - 1);
-        let mut terms = [&[][..]; TERMS];
-        for (term, samples) in terms.iter_mut().enumerate() {
-            *samples = &self.sums.samples()[start(term)..][..len];
-        }
-        Means { terms, taps: self.across.taps() }
+        Means { terms: self.sums.view().channels, taps: self.across.taps() }
     }
 
     #[inline(always)]
-    fn sum_box<S: Simd>(&mut self, simd: S, slot: usize) {
-        let (side, radius) = (self.weights.len(), self.radius());
-        let len = span(simd, self.ring.size().width);
-        // The first row of a block starts a new sum, and with the last the block is the window.
-        let (first, last) = (slot == 0, slot + 1 == side);
-        let zero = splat(simd, 0.0);
-        for term in 0..TERMS {
-            let new = self.ring.line(slot, term, 0, len);
-            let earlier = self.ring.line((slot + 1) % side, term, 0, len);
-            let block = self.block.line_mut(0, term, len);
-            let out = self.sums.line_mut(SINGLES, term, len);
-            for x in starts(simd, len) {
-                let sum = load(simd, new, x) + if first { zero } else { load(simd, block, x) };
-                store(simd, block, x, sum);
-                store(simd, out, x, if last { sum } else { sum + load(simd, earlier, x) });
-            }
-        }
+    fn finish_box<S: Simd>(&mut self, simd: S) {
+        let side = self.weights.len();
         self.sums.extend_edges(SINGLES);
-        if last {
-            for row in (1..side - 1).rev() {
-                let (below, row) = self.ring.two_rows(row + 1, row);
-                for x in starts(simd, row.len()) {
-                    let sum = load(simd, row, x) + load(simd, below, x);
-                    store(simd, row, x, sum);
+        let (singles, triples) = self.sums.two_rows(SINGLES, TRIPLES);
+        // The margins are wide enough for the last cache line to be left out.
+        for x in starts(simd, singles.len() - MAX_LANES) {
+            let [second] = load_shifted(simd, &[singles], x, 1);
+            let [third] = load_shifted(simd, &[singles], x, 2);
+            store(simd, triples, x, load(simd, singles, x) + second + third);
+        }
+
+        if self.count.is_multiple_of(side) {
+            self.block.row_mut(0).fill(0.0);
+            let len = span(simd, self.sums.size().width);
+            for x in starts(simd, len) {
+                let mut sums = [splat(simd, 0.0); TERMS];
+                for row in (1..side).rev() {
+                    let row = &mut self.ring.line_mut(row, 0, TERMS * len)[TERMS * x..];
+                    let terms = load_terms(simd, row, 0);
+                    for term in 0..TERMS {
+                        sums[term] += terms[term];
+                        store(simd, row, term * lanes::<S>(), sums[term]);
+                    }
                 }
             }
         }
-        if radius > 0 {
-            let (singles, triples) = self.sums.two_rows(SINGLES, TRIPLES);
-            let len = singles.len() - 2;
-            let shifted = [&singles[..len], &singles[1..][..len], &singles[2..][..len]];
-            for x in starts(simd, singles.len()) {
-                // The last vector steps back to stay within the row.
-                let x = x.min(len - lanes::<S>());
-                let [a, b, c] = load_each(simd, &shifted, x);
-                store(simd, &mut triples[..len], x, a + b + c);
+    }
+
+    #[inline(always)]
+    fn finish_gaussian<S: Simd>(&mut self, simd: S) {
+        let (side, len) = (self.weights.len(), span(simd, self.sums.size().width));
+        let (ring, middle) = (&self.ring, (self.count + self.radius()) as isize);
+        self.down.centred(&self.weights, |dy| ring.offset((middle + dy) as usize % side, 0, 0));
+        let filtered = self.block.line_mut(0, 0, TERMS * len);
+        self.down.apply(self.level, ring.samples(), filtered);
+        let sums = self.sums.lines_mut::<TERMS>(SINGLES, len);
+        for x in starts(simd, len) {
+            for (term, sum) in load_terms(simd, filtered, x).into_iter().enumerate() {
+                store(simd, sums[term], x, sum);
+            }
+        }
+        self.sums.extend_edges(SINGLES);
+    }
+}
+
+/// The size of `rows` rows whose terms lie side by side.
+fn interleaved(width: usize, rows: usize) -> Size {
+    Size::new(TERMS * width.next_multiple_of(MAX_LANES), rows)
+}
+
+/// The terms of the vector that starts at column `x`, from such a row.
+#[inline(always)]
+fn load_terms<S: Simd>(simd: S, row: &[f32], x: usize) -> [S::f32s; TERMS] {
+    let samples = &row[TERMS * x..][..TERMS * lanes::<S>()];
+    let mut terms = [splat(simd, 0.0); TERMS];
+    for (i, term) in terms.iter_mut().enumerate() {
+        *term = load(simd, samples, i * lanes::<S>());
+    }
+    terms
+}
+
+/// Takes a row into the window. A box is summed down the columns here, while the terms are still
+/// in registers.
+pub struct RowWriter<'a> {
+    new: &'a mut [f32],
+    /// The sum of the rows of the previous block that are still in the window.
+    earlier: &'a [f32],
+    block: &'a mut [f32],
+    sums: [&'a mut [f32]; TERMS],
+    shape: Window,
+}
+
+impl RowWriter<'_> {
+    /// Takes the vector that starts at column `x`.
+    #[inline(always)]
+    pub fn put<S: Simd>(&mut self, simd: S, x: usize, terms: [S::f32s; TERMS]) {
+        let new = &mut self.new[TERMS * x..][..TERMS * lanes::<S>()];
+        for (i, term) in terms.into_iter().enumerate() {
+            store(simd, new, i * lanes::<S>(), term);
+        }
+        if self.shape == Window::Box {
+            let (so_far, earlier) =
+                (load_terms(simd, self.block, x), load_terms(simd, self.earlier, x));
+            let block = &mut self.block[TERMS * x..][..TERMS * lanes::<S>()];
+            for i in 0..TERMS {
+                let sum = so_far[i] + terms[i];
+                store(simd, block, i * lanes::<S>(), sum);
+                store(simd, self.sums[i], x, sum + earlier[i]);
             }
         }
     }
@@ -184,7 +238,7 @@ impl Means<'_> {
     pub fn at<S: Simd>(&self, simd: S, x: usize) -> [S::f32s; TERMS] {
         let mut means = [splat(simd, 0.0); TERMS];
         for tap in self.taps {
-            let sums = load_each(simd, &self.terms, tap.offset + x);
+            let sums = load_shifted(simd, &self.terms, x, tap.offset as isize);
             for term in 0..TERMS {
                 means[term] = sums[term].mul_add(tap.weight, means[term]);
             }

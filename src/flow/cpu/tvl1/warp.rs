@@ -7,9 +7,9 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
 use crate::flow::cpu::gather::{Round, Rounds};
-use crate::flow::cpu::image::Image;
+use crate::flow::cpu::image::{Image, View};
 use crate::flow::cpu::vector::{
-    MAX_LANES, columns, lanes, load, load_each, span, splat, starts, store,
+    MAX_LANES, columns, lanes, load, load_each, load_shifted, span, splat, starts, store,
 };
 
 /// Four taps of the cubic, and one more because lanes may lie on either side of the shift.
@@ -31,6 +31,7 @@ fn linearise_row<S: Simd>(simd: S, [a, b]: [&Image; 2], flow: &Image, y: usize, 
     let (width, height) = (a.size().width as f32, a.size().height as f32);
     let len = span(simd, a.size().width);
     let (a, flow) = (a.line(y, 0, 0, len), flow.lines::<2>(y, 0, len));
+    let b = b.view();
     let [out_gx, out_gy, out_c] = data.lines_mut(y, len);
     let zero = splat(simd, 0.0);
     for x in starts(simd, len) {
@@ -41,7 +42,7 @@ fn linearise_row<S: Simd>(simd: S, [a, b]: [&Image; 2], flow: &Image, y: usize, 
         let mut values = [zero; 3];
         let mut rounds = Rounds::new(simd, x, position, column.simd_lt(width));
         while let Some(round) = rounds.next() {
-            let samples = sample(simd, b, &round);
+            let samples = sample(simd, &b, &round);
             for i in 0..3 {
                 values[i] = round.served.select(samples[i], values[i]);
             }
@@ -56,8 +57,8 @@ fn linearise_row<S: Simd>(simd: S, [a, b]: [&Image; 2], flow: &Image, y: usize, 
 
 /// B, Bx and By for the lanes that `round` serves.
 #[inline(always)]
-fn sample<S: Simd>(simd: S, b: &Image, round: &Round<S>) -> [S::f32s; 3] {
-    let (width, height) = (b.size().width as isize, b.size().height as isize);
+fn sample<S: Simd>(simd: S, b: &View<1>, round: &Round<S>) -> [S::f32s; 3] {
+    let (width, height) = (b.size.width as isize, b.size.height as isize);
     let (mut along_x, mut along_y) = (keys(simd, round.rest[0]), keys(simd, round.rest[1]));
     if round.column < 2 || round.column + lanes::<S>() as isize + 2 > width {
         fold(simd, &mut along_x, columns(simd, 0) + round.column as f32, width);
@@ -69,11 +70,15 @@ fn sample<S: Simd>(simd: S, b: &Image, round: &Round<S>) -> [S::f32s; 3] {
     let zero = splat(simd, 0.0);
     let (mut values, mut slopes) = ([zero; TAPS + 2], [zero; TAPS + 2]);
     for j in 0..TAPS + 2 {
-        let y = b.clamp_row(round.row + j as isize - REACH as isize);
-        let line = b.line(y, 0, round.column - REACH as isize, lanes::<S>() + 2 * REACH);
+        let row = b.row(round.row + j as isize - REACH as isize);
+        let mut line = [zero; TAPS + 2];
+        for (i, sample) in line.iter_mut().enumerate() {
+            let x = round.column + i as isize - REACH as isize;
+            [*sample] = load_shifted(simd, &b.channels, row, x);
+        }
         for (i, weight) in along_x.into_iter().enumerate() {
-            values[j] = load(simd, line, i + 1).mul_add(weight, values[j]);
-            slopes[j] = (load(simd, line, i + 2) - load(simd, line, i)).mul_add(weight, slopes[j]);
+            values[j] = line[i + 1].mul_add(weight, values[j]);
+            slopes[j] = (line[i + 2] - line[i]).mul_add(weight, slopes[j]);
         }
     }
     let [mut value, mut gx, mut gy] = [zero; 3];
