@@ -1,13 +1,7 @@
 //! Float images laid out for vectors.
 
-use bytemuck::{Pod, Zeroable};
-
 use super::vector::MAX_LANES;
 use crate::flow::{Frame, Size};
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(64))]
-struct CacheLine([f32; MAX_LANES]);
 
 /// An image whose row holds one line per channel. Each line starts on a cache line and has a
 /// margin on both sides, so kernels need no scalar code for the edges or for a last, partial
@@ -16,7 +10,9 @@ struct CacheLine([f32; MAX_LANES]);
 /// Memory is allocated by the first [`reshape`](Self::reshape), so a solver can be built just to
 /// ask for its size. Samples are left over from earlier use until they are written.
 pub struct Image {
-    memory: Vec<CacheLine>,
+    memory: Vec<f32>,
+    /// Where the first whole cache line of `memory` starts.
+    start: usize,
     /// In floats, as are the margin and the stride.
     capacity: usize,
     margin: usize,
@@ -32,7 +28,7 @@ impl Image {
         let stride = stride(size.width, margin);
         // A shifted load at the very end reads one more cache line.
         let capacity = stride * channels * size.height + MAX_LANES;
-        Self { memory: Vec::new(), capacity, margin, stride, size, channels }
+        Self { memory: Vec::new(), start: 0, capacity, margin, stride, size, channels }
     }
 
     /// Makes room for a second shape.
@@ -43,13 +39,16 @@ impl Image {
 
     /// The memory that the image takes once it is in use.
     pub fn bytes(&self) -> usize {
-        self.capacity * size_of::<f32>()
+        (self.capacity + MAX_LANES) * size_of::<f32>()
     }
 
     /// Takes a shape that is no larger than what was reserved.
     pub fn reshape(&mut self, size: Size, channels: usize) {
         if self.memory.is_empty() {
-            self.memory = vec![CacheLine::zeroed(); self.capacity / MAX_LANES];
+            // Zeros of ordinary alignment come from the system untouched. Their pages are then
+            // mapped row by row, between two looks at the request to cancel.
+            self.memory = vec![0.0; self.capacity + MAX_LANES];
+            self.start = self.memory.as_ptr().align_offset(MAX_LANES * size_of::<f32>());
         }
         (self.size, self.channels) = (size, channels);
         self.stride = stride(size.width, self.margin);
@@ -112,12 +111,12 @@ impl Image {
 
     #[inline(always)]
     pub fn samples(&self) -> &[f32] {
-        bytemuck::cast_slice(&self.memory)
+        &self.memory[self.start..]
     }
 
     #[inline(always)]
     pub fn samples_mut(&mut self) -> &mut [f32] {
-        bytemuck::cast_slice_mut(&mut self.memory)
+        &mut self.memory[self.start..]
     }
 
     /// `len` samples of a line, from column `x`.

@@ -83,8 +83,7 @@ impl Solver for Tvl1 {
             } else {
                 self.resampler.enlarge(flow, a.size(), self.params.level_ratio(), duals);
             }
-            self.cancel.check()?;
-            self.state.start_level();
+            self.state.start_level(&self.cancel)?;
             for _ in 0..self.params.warps {
                 let State { flow, data, .. } = &mut self.state;
                 for y in 0..a.size().height {

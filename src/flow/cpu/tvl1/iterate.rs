@@ -51,10 +51,15 @@ impl State {
     }
 
     /// Gives the other fields the size of the flow, with the dual fields at 0.
-    pub fn start_level(&mut self) {
+    pub fn start_level(&mut self, cancel: &Cancel) -> Result<(), FlowError> {
         let size = self.flow.size();
-        self.duals.reset(Size::new(size.width, size.height + 1), 4);
+        self.duals.reshape(Size::new(size.width, size.height + 1), 4);
         self.data.reshape(size, 3);
+        for y in 0..=size.height {
+            cancel.check()?;
+            self.duals.row_mut(y).fill(0.0);
+        }
+        Ok(())
     }
 
     /// The most iterations that a pass should hold. It changes no result.
