@@ -1,4 +1,4 @@
-//! Filter weights and constants of Farneback, which all engines share.
+//! Filter weights and constants that all engines share.
 
 /// The factor on Farneback's equations at 0 to 4 pixels from an edge; it is 1 further in.
 pub(crate) const EDGE_FACTORS: [f32; 5] = [0.14, 0.14, 0.4472, 0.4472, 0.4472];
@@ -23,6 +23,12 @@ pub(crate) fn pyramid_blur(scale: f64) -> Vec<f32> {
     let sigma = (1.0 / scale - 1.0) / 2.0;
     let taps = ((5.0 * sigma).round_ties_even() as usize | 1).max(3);
     gaussian(taps / 2, sigma)
+}
+
+/// Keys' cubic with a = -0.5, for |t| ≤ 2.
+pub(crate) fn keys(t: f32) -> f32 {
+    let t = t.abs();
+    if t <= 1.0 { t * t * (1.5 * t - 2.5) + 1.0 } else { t * (t * (2.5 - 0.5 * t) - 4.0) + 2.0 }
 }
 
 /// Index `i` of a line of `len` samples that is mirrored at both ends without repeating them.

@@ -14,5 +14,5 @@ pub mod reference;
 pub use engine::{Cancel, Engine, Pair};
 pub use error::FlowError;
 pub use field::{Field, FieldKind, Flow, QuantisedFlow};
-pub use params::{FarnebackParams, Params, Tvl1Params, Window};
+pub use params::{BroxParams, FarnebackParams, Params, Tvl1Params, Window};
 pub use plane::{Frame, Plane, Size};

@@ -59,6 +59,7 @@ impl CpuEngine {
         let (level, cancel) = (self.simd.level, self.cancel.clone());
         let solver: Box<dyn Solver> = match self.params {
             Params::Tvl1(params) => Box::new(tvl1::Tvl1::new(params, size, level, cancel)),
+            Params::Brox(_) => unreachable!("Brox runs on the scalar engine"),
             Params::Farneback(params) => {
                 Box::new(farneback::Farneback::new(params, size, level, cancel))
             }
@@ -69,6 +70,10 @@ impl CpuEngine {
 
 impl Engine for CpuEngine {
     fn compute(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Vec<Field>, FlowError> {
+        if let Params::Brox(_) = self.params {
+            self.cancel.check()?;
+            return super::reference::ReferenceEngine::new(self.params).compute(pairs, kind);
+        }
         let Some(size) = common_size(pairs)? else {
             return Ok(Vec::new());
         };
@@ -105,6 +110,9 @@ impl Engine for CpuEngine {
     }
 
     fn host_bytes(&self, size: Size, _: usize, _: FieldKind) -> usize {
+        if let Params::Brox(_) = self.params {
+            return 0;
+        }
         let Workspace { solver, pyramids, .. } = self.reserve(size);
         solver.bytes() + pyramids.iter().flatten().map(Image::bytes).sum::<usize>()
     }

@@ -1,6 +1,7 @@
 //! The plain scalar engine. It is the specification that the fast engines are tested against,
 //! written to be read and not to be quick.
 
+mod brox;
 mod farneback;
 mod resample;
 mod tvl1;
@@ -28,6 +29,7 @@ impl Engine for ReferenceEngine {
             kind.convert(match &self.params {
                 Params::Tvl1(params) => tvl1::solve(a, b, params),
                 Params::Farneback(params) => farneback::solve(&a, &b, params),
+                Params::Brox(params) => brox::solve(&a, &b, params),
             })
         };
         Ok(pairs.iter().map(solve).collect())

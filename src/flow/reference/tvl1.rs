@@ -5,6 +5,7 @@
 //! ρ = 0 by a bounded step along g, and smooths it through one dual field p per component.
 
 use super::resample::{enlarge, resample};
+use crate::flow::filters::keys;
 use crate::flow::{Flow, Plane, Tvl1Params};
 
 pub fn solve(a: Plane<f32>, b: Plane<f32>, params: &Tvl1Params) -> Flow {
@@ -77,12 +78,6 @@ fn bicubic(image: &Plane<f32>, x: f32, y: f32) -> f32 {
         }
     }
     sum
-}
-
-/// Keys' cubic with a = -0.5, for |t| ≤ 2.
-fn keys(t: f32) -> f32 {
-    let t = t.abs();
-    if t <= 1.0 { t * t * (1.5 * t - 2.5) + 1.0 } else { t * (t * (2.5 - 0.5 * t) - 4.0) + 2.0 }
 }
 
 /// A dual field: `[px, py]` at each pixel.

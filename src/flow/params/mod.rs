@@ -1,0 +1,48 @@
+//! The algorithms' parameters, and the pyramids that follow from them. The defaults are those of
+//! OpenCV 4's CUDA implementations.
+
+mod brox;
+mod farneback;
+mod tvl1;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::brox::BroxParams;
+pub(crate) use self::brox::Taps;
+pub(crate) use self::farneback::FarnebackLevel;
+pub use self::farneback::{FarnebackParams, Window};
+pub use self::tvl1::Tvl1Params;
+
+/// An algorithm with its parameters.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "algorithm", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Params {
+    /// Zach, Pock and Bischof (2007), "A duality based approach for realtime TV-L1 optical flow".
+    Tvl1(Tvl1Params),
+    /// Farnebäck (2003), "Two-frame motion estimation based on polynomial expansion".
+    Farneback(FarnebackParams),
+    /// Brox, Bruhn, Papenberg and Weickert (2004), "High accuracy optical flow estimation based on
+    /// a theory for warping".
+    Brox(BroxParams),
+}
+
+impl Params {
+    /// Every algorithm, with its default parameters.
+    pub fn defaults() -> Vec<Self> {
+        vec![
+            Self::Tvl1(Tvl1Params::default()),
+            Self::Farneback(FarnebackParams::default()),
+            Self::Brox(BroxParams::default()),
+        ]
+    }
+
+    /// The algorithm's name on the command line.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Tvl1(_) => "tvl1",
+            Self::Farneback(_) => "farneback",
+            Self::Brox(_) => "brox",
+        }
+    }
+}
