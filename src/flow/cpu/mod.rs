@@ -1,5 +1,6 @@
 //! The CPU engine: one pair per thread, SIMD along rows. `docs/cpu-engine.md` explains the design.
 
+mod brox;
 mod export;
 mod farneback;
 mod filter;
@@ -59,7 +60,7 @@ impl CpuEngine {
         let (level, cancel) = (self.simd.level, self.cancel.clone());
         let solver: Box<dyn Solver> = match self.params {
             Params::Tvl1(params) => Box::new(tvl1::Tvl1::new(params, size, level, cancel)),
-            Params::Brox(_) => unreachable!("Brox runs on the scalar engine"),
+            Params::Brox(params) => Box::new(brox::Brox::new(params, size, level, cancel)),
             Params::Farneback(params) => {
                 Box::new(farneback::Farneback::new(params, size, level, cancel))
             }
@@ -70,10 +71,6 @@ impl CpuEngine {
 
 impl Engine for CpuEngine {
     fn compute(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Vec<Field>, FlowError> {
-        if let Params::Brox(_) = self.params {
-            self.cancel.check()?;
-            return super::reference::ReferenceEngine::new(self.params).compute(pairs, kind);
-        }
         let Some(size) = common_size(pairs)? else {
             return Ok(Vec::new());
         };
@@ -110,9 +107,6 @@ impl Engine for CpuEngine {
     }
 
     fn host_bytes(&self, size: Size, _: usize, _: FieldKind) -> usize {
-        if let Params::Brox(_) = self.params {
-            return 0;
-        }
         let Workspace { solver, pyramids, .. } = self.reserve(size);
         solver.bytes() + pyramids.iter().flatten().map(Image::bytes).sum::<usize>()
     }

@@ -8,8 +8,8 @@ use fastrand::Rng;
 use super::{CpuEngine, SimdLevel};
 use crate::flow::reference::ReferenceEngine;
 use crate::flow::{
-    Cancel, Engine, FarnebackParams, FieldKind, FlowError, Frame, Pair, Params, Size, Tvl1Params,
-    Window,
+    BroxParams, Cancel, Engine, FarnebackParams, FieldKind, FlowError, Frame, Pair, Params, Size,
+    Tvl1Params, Window,
 };
 
 /// Sides of one pixel, around each vector length, and long enough for several levels.
@@ -111,6 +111,24 @@ fn farneback_takes_the_smallest_windows() {
             let [a, b] = [a, b].map(|frame| Arc::new(frame.map(|grey| grey / 16)));
             assert_close(Params::Farneback(params), &Pair { a, b }, 1e-3);
         }
+    }
+}
+
+#[test]
+fn brox_steps_match_the_reference() {
+    let mut rng = Rng::with_seed(7);
+    for _ in 0..150 {
+        let params = BroxParams {
+            alpha: 0.1 + rng.f64(),
+            gamma: 50.0 * rng.f64(),
+            scales: rng.usize(1..=3),
+            scale_step: 0.25 + 0.7 * rng.f64(),
+            rounds: rng.usize(1..=2),
+            sweeps: rng.usize(1..=3),
+            omega: 1.0 + 0.5 * rng.f64(),
+        };
+        let size = random_size(&mut rng);
+        assert_close(Params::Brox(params), &random_pair(&mut rng, size), 1e-3);
     }
 }
 
