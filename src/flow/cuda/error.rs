@@ -55,6 +55,12 @@ pub enum CudaError {
     },
 }
 
+impl CudaError {
+    pub(super) fn call(operation: impl ToString, gpu: &GpuInfo, source: DriverError) -> Self {
+        Self::Call { operation: operation.to_string(), gpu: Box::new(gpu.clone()), source }
+    }
+}
+
 fn list(gpus: &[GpuInfo]) -> String {
     let entries: Vec<_> = gpus.iter().map(|gpu| format!("{}: {}", gpu.ordinal, gpu.name)).collect();
     entries.join(", ")

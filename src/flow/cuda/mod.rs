@@ -1,42 +1,102 @@
-//! The CUDA engine.
+//! The CUDA engine. It needs a driver and nothing else: the kernels are embedded as PTX, which the
+//! driver compiles for the GPU that it finds. `docs/cuda-engine.md` explains the design.
 
+mod arena;
+mod device;
 mod discover;
+mod engine;
 mod error;
+mod farneback;
+mod field;
+mod permits;
+mod pool;
+mod self_test;
+mod stream;
+mod tvl1;
 
-pub use discover::{GpuInfo, gpus};
-pub use error::CudaError;
+use std::sync::Arc;
 
+use self::device::Device;
+pub use self::discover::{GpuInfo, gpus};
+use self::engine::{Algorithm, CudaEngine};
+pub use self::error::CudaError;
+use self::field::FieldKernels;
+use self::pool::Pool;
+pub use self::self_test::KernelCheck;
+use self::stream::Stream;
 use super::{Cancel, Engine, Params};
 
-/// Limits on the use of a GPU.
+fn knob(name: &str, default: usize) -> usize {
+    std::env::var(format!("K_{name}")).map_or(default, |v| v.parse().unwrap())
+}
+
+/// Limits on the use of a GPU. None of them changes the flow.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct GpuOptions {
-    /// The most device memory that the engines use together, in bytes.
+    /// The most device memory that the engines use together, in bytes, besides the context.
+    /// Without it they keep to 3 GiB, unless one pair needs more.
     pub memory: Option<usize>,
+    /// For tests: use only the shared memory that the oldest GPUs have.
+    #[doc(hidden)]
+    pub baseline: bool,
+    /// For tests: solve TV-L1 as a GPU does that is too small to hold a level.
+    #[doc(hidden)]
+    pub tiles_only: bool,
+    /// For tests: allocate each buffer anew, so that a sanitizer sees its bounds.
+    #[doc(hidden)]
+    pub separate_buffers: bool,
 }
 
-/// A GPU with the kernels loaded.
-pub struct Gpu(GpuInfo);
+/// An open GPU.
+pub struct Gpu {
+    device: Arc<Device>,
+    field: Arc<FieldKernels>,
+    pool: Arc<Pool>,
+}
 
 impl Gpu {
-    /// Creates the context on GPU number `ordinal` and loads the kernels. That takes about 300 ms.
-    pub fn open(ordinal: usize, _options: GpuOptions) -> Result<Self, CudaError> {
+    /// Creates the context on GPU number `ordinal`. That takes about 300 ms.
+    pub fn open(ordinal: usize, options: GpuOptions) -> Result<Self, CudaError> {
         let gpus = gpus()?;
-        gpus.get(ordinal).cloned().map(Self).ok_or(CudaError::NoSuchGpu { ordinal, gpus })
+        let info = gpus.get(ordinal).cloned().ok_or(CudaError::NoSuchGpu { ordinal, gpus })?;
+        let device = Arc::new(Device::open(info, options)?);
+        let field = Arc::new(FieldKernels::load(&device)?);
+        Ok(Self { field, pool: Arc::new(Pool::new(device.clone())), device })
     }
 
     /// Which GPU this is.
     pub fn info(&self) -> &GpuInfo {
-        &self.0
+        &self.device.info
     }
 
     /// The engines that keep this GPU busy when each runs on a thread of its own.
     pub fn engines(
         &self,
-        _params: Params,
-        _cancel: &Cancel,
+        params: Params,
+        cancel: &Cancel,
     ) -> Result<Vec<Box<dyn Engine>>, CudaError> {
-        Err(CudaError::NoDriver)
+        let (device, field) = (&self.device, self.field.clone());
+        match params {
+            Params::Tvl1(params) => self.lanes(tvl1::Tvl1::load(device, field, params)?, cancel),
+            Params::Brox(_) => Err(CudaError::NoDriver), // KNOB
+            Params::Farneback(params) => {
+                self.lanes(farneback::Farneback::load(device, field, params)?, cancel)
+            }
+        }
+    }
+
+    fn lanes(
+        &self,
+        algorithm: impl Algorithm + 'static,
+        cancel: &Cancel,
+    ) -> Result<Vec<Box<dyn Engine>>, CudaError> {
+        let algorithm = Arc::new(algorithm);
+        let lane = |_| -> Result<Box<dyn Engine>, CudaError> {
+            let stream = Stream::new(self.device.clone(), cancel.clone())?;
+            let (field, pool) = (self.field.clone(), self.pool.clone());
+            Ok(Box::new(CudaEngine::new(algorithm.clone(), field, pool, stream)))
+        };
+        (0..engine::lanes()).map(lane).collect()
     }
 }

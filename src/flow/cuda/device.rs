@@ -1,0 +1,101 @@
+//! A GPU's context, and its kernels loaded from the embedded PTX.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use cudarc::driver::sys::{CUdevice_attribute, CUfunction_attribute};
+use cudarc::driver::{CudaContext, CudaFunction, CudaModule, DriverError};
+
+use super::{CudaError, GpuInfo, GpuOptions};
+
+/// The shared memory that a block may have on every GPU, in bytes.
+const BASELINE_SHARED_MEMORY: usize = 48 << 10;
+
+/// The context that all engines of one GPU share.
+pub struct Device {
+    pub context: Arc<CudaContext>,
+    pub info: GpuInfo,
+    pub options: GpuOptions,
+}
+
+impl Device {
+    pub fn open(info: GpuInfo, options: GpuOptions) -> Result<Self, CudaError> {
+        match CudaContext::new(info.ordinal) {
+            Ok(context) => Ok(Self { context, info, options }),
+            Err(source) => Err(CudaError::call("creating the context", &info, source)),
+        }
+    }
+
+    /// Gives a driver's failure the name of the `operation` and of this GPU.
+    pub fn check<T>(
+        &self,
+        operation: impl std::fmt::Display,
+        result: Result<T, DriverError>,
+    ) -> Result<T, CudaError> {
+        result.map_err(|source| CudaError::call(operation, &self.info, source))
+    }
+
+    /// Makes this the GPU that the calling thread talks to.
+    pub fn bind(&self) -> Result<(), CudaError> {
+        self.check("selecting the context", self.context.bind_to_thread())
+    }
+
+    /// The most shared memory that one block may ask for, in bytes.
+    pub fn shared_memory(&self) -> Result<usize, CudaError> {
+        if self.options.baseline {
+            return Ok(BASELINE_SHARED_MEMORY);
+        }
+        let limit = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
+        let bytes = self.check("reading the limits", self.context.attribute(limit))?;
+        Ok(BASELINE_SHARED_MEMORY.max(bytes as usize))
+    }
+
+    /// Has the driver compile `ptx`, which holds the kernels for `purpose`.
+    pub fn load(&self, purpose: &str, ptx: &'static str) -> Result<Module<'_>, CudaError> {
+        let ptx: &'static str = std::env::var(format!("K_PTX_{}", &purpose[..2].to_uppercase()))
+            .map_or(ptx, |p| std::fs::read_to_string(p).unwrap().leak()); // KNOB
+        let loaded = self.context.load_module(ptx.into());
+        let loaded = self.check(format_args!("loading the {purpose} kernels"), loaded)?;
+        Ok(Module { device: self, loaded, ptx })
+    }
+}
+
+/// The kernels of one PTX file.
+pub struct Module<'a> {
+    device: &'a Device,
+    loaded: Arc<CudaModule>,
+    ptx: &'static str,
+}
+
+impl Module<'_> {
+    /// The kernel `name`, whose one parameter is the twin of `A`.
+    pub fn kernel<A>(&self, name: &'static str) -> Result<Kernel<A>, CudaError> {
+        let parameter = format!(" {name}_param_0[{}]", size_of::<A>());
+        assert!(self.ptx.contains(&parameter), "the arguments of {name} differ from its PTX");
+        let function = self.loaded.load_function(name);
+        let function = self.device.check(format_args!("loading kernel {name}"), function)?;
+        Ok(Kernel { name, function, arguments: PhantomData })
+    }
+
+    /// Like [`kernel`](Self::kernel), for launches with up to `bytes` of dynamic shared memory.
+    pub fn kernel_with_shared_memory<A>(
+        &self,
+        name: &'static str,
+        bytes: usize,
+    ) -> Result<Kernel<A>, CudaError> {
+        let kernel = self.kernel(name)?;
+        if bytes > BASELINE_SHARED_MEMORY {
+            let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            let raised = kernel.function.set_attribute(limit, bytes as i32);
+            self.device.check(format_args!("giving shared memory to kernel {name}"), raised)?;
+        }
+        Ok(kernel)
+    }
+}
+
+/// A loaded kernel whose parameter has the size of `A`.
+pub struct Kernel<A> {
+    pub name: &'static str,
+    pub function: CudaFunction,
+    arguments: PhantomData<fn(A)>,
+}

@@ -1,0 +1,244 @@
+//! What the engines of all algorithms do alike: cut a call into batches that fit, upload each
+//! frame once, and download the fields.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::CudaError;
+use super::arena::{Address, Arena, Stack};
+use super::field::{FieldKernels, FlowStack};
+use super::pool::{Pool, block_bytes};
+use super::stream::{Pinned, Stream};
+use crate::flow::engine::common_size;
+use crate::flow::{
+    Engine, Field, FieldKind, Flow, FlowError, Frame, Pair, Plane, QuantisedFlow, Size,
+};
+
+/// Engines per GPU. While one copies or waits for its slowest pair, the others fill the GPU.
+pub fn lanes() -> usize {
+    super::knob("LANES", 4)
+}
+/// A batch has about this many pixels, and at most this many pairs.
+fn batch_pixels() -> usize {
+    super::knob("BATCH", 64) * 340 * 256
+}
+const BATCH_PAIRS: usize = 256;
+
+/// What the buffers of a batch depend on.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub size: Size,
+    pub frames: usize,
+    pub pairs: usize,
+}
+
+/// An algorithm's input, on the device.
+#[derive(Clone, Copy)]
+pub struct Batch {
+    pub shape: Shape,
+    pub frames: Stack<u8>,
+    /// The indices of each pair's two frames.
+    pub pairs: Address<[i32; 2]>,
+}
+
+/// An algorithm with its parameters and its loaded kernels.
+pub trait Algorithm: Send + Sync {
+    type Buffers;
+
+    /// Takes the working memory for a batch.
+    fn reserve(&self, arena: &mut Arena, shape: Shape) -> Self::Buffers;
+
+    /// Queues the work, and returns where the flow will be.
+    fn solve(
+        &self,
+        stream: &mut Stream,
+        batch: &Batch,
+        buffers: &Self::Buffers,
+    ) -> Result<FlowStack, FlowError>;
+}
+
+pub struct CudaEngine<A> {
+    algorithm: Arc<A>,
+    field: Arc<FieldKernels>,
+    pool: Arc<Pool>,
+    stream: Stream,
+    /// Holds the frames on their way up, and then the fields on their way down.
+    staging: Option<Pinned>,
+}
+
+/// The distinct frames of some pairs, and each pair's indices into them.
+struct Frames<'a> {
+    distinct: Vec<&'a Frame>,
+    indices: Vec<[i32; 2]>,
+}
+
+impl<'a> Frames<'a> {
+    fn of(pairs: &'a [Pair]) -> Self {
+        let (mut distinct, mut known) = (Vec::new(), HashMap::new());
+        let mut index = |frame: &'a Arc<Frame>| {
+            *known.entry(Arc::as_ptr(frame)).or_insert_with(|| {
+                distinct.push(&**frame);
+                distinct.len() as i32 - 1
+            })
+        };
+        let indices = pairs.iter().map(|pair| [index(&pair.a), index(&pair.b)]).collect();
+        Self { distinct, indices }
+    }
+
+    fn shape(&self) -> Shape {
+        let size = self.distinct[0].size();
+        Shape { size, frames: self.distinct.len(), pairs: self.indices.len() }
+    }
+}
+
+fn field_bytes(size: Size, pairs: usize, kind: FieldKind) -> usize {
+    size.area() * pairs * kind.bytes_per_pixel()
+}
+
+/// Enough for the fields, and for the indices followed by two frames per pair.
+fn staging_bytes(size: Size, pairs: usize, kind: FieldKind) -> usize {
+    field_bytes(size, pairs, kind) + pairs * size_of::<[i32; 2]>()
+}
+
+impl<A: Algorithm> CudaEngine<A> {
+    pub fn new(
+        algorithm: Arc<A>,
+        field: Arc<FieldKernels>,
+        pool: Arc<Pool>,
+        stream: Stream,
+    ) -> Self {
+        Self { algorithm, field, pool, stream, staging: None }
+    }
+
+    fn reserve(
+        &self,
+        arena: &mut Arena,
+        shape: Shape,
+        kind: FieldKind,
+    ) -> (Batch, A::Buffers, Address<u8>) {
+        let frames = arena.stack(shape.size, shape.frames);
+        let batch = Batch { shape, frames, pairs: arena.take(shape.pairs) };
+        let fields = arena.take(field_bytes(shape.size, shape.pairs, kind));
+        (batch, self.algorithm.reserve(arena, shape), fields)
+    }
+
+    /// Runs one batch, or returns `None` if there is no memory for so many pairs.
+    fn try_batch(
+        &mut self,
+        pairs: &[Pair],
+        kind: FieldKind,
+    ) -> Result<Option<Vec<Field>>, FlowError> {
+        let frames = Frames::of(pairs);
+        let shape = frames.shape();
+        let lengths = Arena::measure(|arena| self.reserve(arena, shape, kind));
+        let needed = staging_bytes(shape.size, shape.pairs, kind);
+        let kept =
+            self.staging.take().and_then(|mut old| (old.bytes().len() >= needed).then_some(old));
+        let mut staging = kept.map_or_else(|| Pinned::new(&self.stream.device, needed), Ok)?;
+
+        let pool = self.pool.clone();
+        let Some(loan) = pool.borrow(&lengths, shape.pairs == 1)? else {
+            if shape.pairs > 1 {
+                return Ok(None);
+            }
+            let gpu = Box::new(self.stream.device.info.clone());
+            let (needed, available) = (block_bytes(&lengths), pool.available());
+            return Err(CudaError::OutOfMemory { gpu, size: shape.size, needed, available }.into());
+        };
+        let outcome = self.run(&frames, Arena::new(loan.addresses.clone()), staging.bytes(), kind);
+        // After a failure, work may still be queued on the borrowed and the pinned memory.
+        let drained = if outcome.is_err() { self.stream.wait() } else { Ok(()) };
+        drop(loan);
+        drained?;
+        outcome?;
+        let fields = unpack(
+            &staging.bytes()[..field_bytes(shape.size, shape.pairs, kind)],
+            shape.size,
+            kind,
+        );
+        self.staging = Some(staging);
+        Ok(Some(fields))
+    }
+
+    /// Leaves the fields in `staging`.
+    fn run(
+        &mut self,
+        frames: &Frames<'_>,
+        mut arena: Arena,
+        staging: &mut [u8],
+        kind: FieldKind,
+    ) -> Result<(), FlowError> {
+        let shape = frames.shape();
+        let (batch, buffers, fields) = self.reserve(&mut arena, shape, kind);
+        let (indices, pixels) = staging.split_at_mut(size_of_val(&frames.indices[..]));
+        let pixels = &mut pixels[..shape.frames * shape.size.area()];
+        indices.copy_from_slice(bytemuck::cast_slice(&frames.indices));
+        for (to, frame) in pixels.chunks_mut(shape.size.area()).zip(&frames.distinct) {
+            to.copy_from_slice(frame.samples());
+        }
+        // SAFETY: the host leaves `staging` alone until the download, or the caller, has waited.
+        unsafe {
+            self.stream.upload(indices, batch.pairs.cast())?;
+            self.stream.upload(pixels, batch.frames.samples)?;
+        }
+        let flow = self.algorithm.solve(&mut self.stream, &batch, &buffers)?;
+        self.field.export(&mut self.stream, flow, fields, kind, shape.pairs)?;
+        let length = field_bytes(shape.size, shape.pairs, kind);
+        Ok(self.stream.download(fields, &mut staging[..length])?)
+    }
+}
+
+fn unpack(bytes: &[u8], size: Size, kind: FieldKind) -> Vec<Field> {
+    fn planes<T: Pod>(bytes: &[u8], size: Size) -> (Plane<T>, Plane<T>) {
+        let (first, second) = bytemuck::cast_slice::<u8, T>(bytes).split_at(size.area());
+        (Plane::new(size, first.to_vec()), Plane::new(size, second.to_vec()))
+    }
+    let field = |bytes| match kind {
+        FieldKind::Float => {
+            let (u, v) = planes(bytes, size);
+            Field::Float(Flow { u, v })
+        }
+        FieldKind::Bytes { .. } => {
+            let (x, y) = planes(bytes, size);
+            Field::Bytes(QuantisedFlow { x, y })
+        }
+    };
+    bytes.chunks(field_bytes(size, 1, kind)).map(field).collect()
+}
+
+impl<A: Algorithm> Engine for CudaEngine<A> {
+    fn compute(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Vec<Field>, FlowError> {
+        let Some(size) = common_size(pairs)? else {
+            return Ok(Vec::new());
+        };
+        self.stream.device.bind()?;
+        let mut fields = Vec::with_capacity(pairs.len());
+        let mut count = self.batch_size(size);
+        while fields.len() < pairs.len() {
+            count = count.min(pairs.len() - fields.len());
+            match self.try_batch(&pairs[fields.len()..][..count], kind)? {
+                Some(batch) => fields.extend(batch),
+                None => count /= 2,
+            }
+        }
+        Ok(fields)
+    }
+
+    fn batch_size(&self, size: Size) -> usize {
+        let one = Shape { size, frames: 1, pairs: 1 };
+        let lengths = Arena::measure(|arena| self.reserve(arena, one, FieldKind::Float));
+        let fitting = self.pool.available() / lanes() / block_bytes(&lengths).max(1);
+        batch_pixels().div_ceil(size.area().max(1)).min(fitting).clamp(1, BATCH_PAIRS)
+    }
+
+    fn host_bytes(&self, size: Size, pairs: usize, kind: FieldKind) -> usize {
+        staging_bytes(size, pairs.min(self.batch_size(size)), kind)
+    }
+
+    fn release(&mut self) {
+        self.staging = None;
+        self.pool.trim();
+    }
+}

@@ -1,0 +1,254 @@
+//! Farneback: on each level, expands every frame once and then iterates on every pair.
+
+use std::sync::Arc;
+
+use super::CudaError;
+use super::arena::{Address, Arena, Stack};
+use super::device::{Device, Kernel};
+use super::engine::{Algorithm, Batch, Shape};
+use super::field::{FieldKernels, FlowStack};
+use super::stream::{Grid, Stream};
+use crate::flow::filters::{DETERMINANT_BIAS, EDGE_FACTORS, PolynomialFit};
+use crate::flow::{FarnebackParams, FlowError, Size, Window};
+
+/// `STRIP` in `kernels/farneback/expand.cuh`: the columns that a block reads.
+const STRIP: usize = 128;
+/// `BOX` in `kernels/farneback/iterate.cuh`: the window that has a kernel of its own.
+const BOX: usize = 13;
+
+#[repr(C)]
+struct Shrink<T> {
+    from: Stack<T>,
+    to: Stack<f32>,
+    blur: Address<f32>,
+    radius: i32,
+    ratio: f32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Expansion {
+    main: Stack<[f32; 4]>,
+    cross: Stack<f32>,
+}
+
+#[repr(C)]
+struct Expand {
+    images: Stack<f32>,
+    to: Expansion,
+    moments: Address<[f32; 4]>,
+    radius: i32,
+    factors: [f32; 4],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Iteration {
+    frames: Expansion,
+    pairs: Address<[i32; 2]>,
+    from: FlowStack,
+    to: FlowStack,
+    edge_factors: [f32; 2],
+    determinant_bias: f32,
+}
+
+#[repr(C)]
+struct BoxIteration {
+    iteration: Iteration,
+    rows_per_block: i32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct WindowIteration {
+    iteration: Iteration,
+    terms: Stack<f32>,
+    weights: Address<f32>,
+    radius: i32,
+}
+
+pub struct Farneback {
+    params: FarnebackParams,
+    fit: PolynomialFit,
+    field: Arc<FieldKernels>,
+    shrink_columns: Kernel<Shrink<u8>>,
+    shrink_rows: Kernel<Shrink<f32>>,
+    expand: Kernel<Expand>,
+    iterate_box: Kernel<BoxIteration>,
+    terms: Kernel<WindowIteration>,
+    solve: Kernel<WindowIteration>,
+}
+
+struct Level {
+    size: Size,
+    blur: Address<f32>,
+    blur_radius: i32,
+}
+
+/// Each buffer has room for the full size, and serves every level in turn.
+pub struct Buffers {
+    /// The moments, the window and each level's blur, one after another.
+    weights: Vec<f32>,
+    moments: Address<[f32; 4]>,
+    window: Address<f32>,
+    levels: Vec<Level>,
+    columns: Address<f32>,
+    images: Address<f32>,
+    main: Address<[f32; 4]>,
+    flows: [Address<[f32; 2]>; 2],
+    terms: Address<f32>,
+}
+
+/// Blocks of [`STRIP`] threads that cover `width` for a filter of this `radius`.
+fn strips(width: usize, radius: usize) -> usize {
+    width.div_ceil(STRIP - 2 * radius)
+}
+
+impl Farneback {
+    pub fn load(
+        device: &Device,
+        field: Arc<FieldKernels>,
+        params: FarnebackParams,
+    ) -> Result<Self, CudaError> {
+        let module =
+            device.load("Farneback", include_str!("../../../kernels/ptx/farneback.ptx"))?;
+        Ok(Self {
+            params,
+            fit: PolynomialFit::new(params.poly_radius, params.poly_sigma),
+            field,
+            shrink_columns: module.kernel("farneback_shrink_columns")?,
+            shrink_rows: module.kernel("farneback_shrink_rows")?,
+            expand: module.kernel("farneback_expand")?,
+            iterate_box: module.kernel("farneback_iterate_box")?,
+            terms: module.kernel("farneback_terms")?,
+            solve: module.kernel("farneback_solve")?,
+        })
+    }
+
+    fn has_box_kernel(&self) -> bool {
+        self.params.window == Window::Box && self.params.window_size / 2 == BOX / 2
+    }
+
+    fn expand_frames(
+        &self,
+        stream: &mut Stream,
+        batch: &Batch,
+        buffers: &Buffers,
+        level: &Level,
+    ) -> Result<Expansion, FlowError> {
+        let (Shape { size: full, frames, .. }, size) = (batch.shape, level.size);
+        let (blur, radius, (ratio_x, ratio_y)) =
+            (level.blur, level.blur_radius, full.ratios_to(size));
+        let columns = Stack::new(buffers.columns, Size::new(full.width, size.height));
+        let shrink = Shrink { from: batch.frames, to: columns, blur, radius, ratio: ratio_y };
+        stream.launch(&self.shrink_columns, Grid::pixels(columns.size(), frames), shrink)?;
+        let images = Stack::new(buffers.images, size);
+        let shrink = Shrink { from: columns, to: images, blur, radius, ratio: ratio_x };
+        stream.launch(&self.shrink_rows, Grid::pixels(size, frames), shrink)?;
+
+        // The shrunk columns are no longer needed.
+        let cross = Stack::new(buffers.columns, size);
+        let to = Expansion { main: Stack::new(buffers.main, size), cross };
+        let (fit, radius) = (&self.fit, self.params.poly_radius);
+        let factors = [fit.linear, fit.square, fit.offset, fit.cross];
+        let expand =
+            Expand { images, to, moments: buffers.moments, radius: radius as i32, factors };
+        let grid = Grid::new([strips(size.width, radius), size.height, frames], STRIP);
+        stream.launch(&self.expand, grid, expand)?;
+        Ok(to)
+    }
+
+    fn iterate(
+        &self,
+        stream: &mut Stream,
+        iteration: Iteration,
+        buffers: &Buffers,
+        pairs: usize,
+    ) -> Result<(), FlowError> {
+        let (size, radius) = (iteration.to.size(), self.params.window_size / 2);
+        let strips = strips(size.width, radius);
+        if self.has_box_kernel() {
+            // A block spends one round of rows on getting started, so strips are cut only as
+            // often as it takes to fill the GPU.
+            let wanted = (super::knob("FILL", 3) * stream.device.info.multiprocessors)
+                .div_ceil(strips * pairs);
+            let rows = size.height.div_ceil(wanted).next_multiple_of(BOX).max(2 * BOX);
+            let grid = Grid::new([strips, size.height.div_ceil(rows), pairs], STRIP);
+            let arguments = BoxIteration { iteration, rows_per_block: rows as i32 };
+            return stream.launch(&self.iterate_box, grid, arguments);
+        }
+        let (terms, weights) = (Stack::new(buffers.terms, size), buffers.window);
+        let arguments = WindowIteration { iteration, terms, weights, radius: radius as i32 };
+        stream.launch(&self.terms, Grid::pixels(size, pairs), arguments)?;
+        stream.launch(&self.solve, Grid::new([strips, size.height, pairs], STRIP), arguments)
+    }
+}
+
+impl Algorithm for Farneback {
+    type Buffers = Buffers;
+
+    fn reserve(&self, arena: &mut Arena, shape: Shape) -> Buffers {
+        let (radius, [m0, m1, m2]) = (self.params.poly_radius, &self.fit.moments);
+        let mut weights: Vec<f32> =
+            (radius..=2 * radius).flat_map(|t| [m0[t], m1[t], m2[t], 0.0]).collect();
+        let mut append = |more: &[f32]| {
+            weights.extend(more);
+            weights.len() - more.len()
+        };
+        let window = append(&self.params.window_weights());
+        let pyramid = self.params.pyramid(shape.size);
+        let blurs: Vec<_> = pyramid.iter().map(|level| append(&level.blur)).collect();
+        let table = arena.take::<f32>(weights.len());
+        let levels = pyramid.iter().zip(blurs).map(|(level, blur)| Level {
+            size: level.size,
+            blur: table.skip(blur),
+            blur_radius: level.blur.len() as i32 / 2,
+        });
+
+        let [frames, pairs] = [shape.frames, shape.pairs].map(|count| count * shape.size.area());
+        Buffers {
+            weights,
+            moments: table.cast(),
+            window: table.skip(window),
+            levels: levels.collect(),
+            columns: arena.take(frames),
+            images: arena.take(frames),
+            main: arena.take(frames),
+            flows: [arena.take(pairs), arena.take(pairs)],
+            terms: arena.take(if self.has_box_kernel() { 0 } else { 5 * pairs }),
+        }
+    }
+
+    fn solve(
+        &self,
+        stream: &mut Stream,
+        batch: &Batch,
+        buffers: &Buffers,
+    ) -> Result<FlowStack, FlowError> {
+        stream.upload_table(&buffers.weights, buffers.moments.cast())?;
+        let (pairs, mut flows, mut coarser) = (batch.shape.pairs, buffers.flows, None);
+        for level in buffers.levels.iter().rev() {
+            let frames = self.expand_frames(stream, batch, buffers, level)?;
+            let mut next_flow = || {
+                flows.reverse();
+                Stack::new(flows[0], level.size)
+            };
+            let mut from = next_flow();
+            self.field.start_level(stream, coarser, from, self.params.level_ratio(), pairs)?;
+            for _ in 0..self.params.iterations {
+                let iteration = Iteration {
+                    frames,
+                    pairs: batch.pairs,
+                    from,
+                    to: next_flow(),
+                    edge_factors: [EDGE_FACTORS[0], EDGE_FACTORS[2]],
+                    determinant_bias: DETERMINANT_BIAS,
+                };
+                self.iterate(stream, iteration, buffers, pairs)?;
+                from = iteration.to;
+            }
+            coarser = Some(from);
+        }
+        Ok(coarser.expect("level 0 always exists"))
+    }
+}

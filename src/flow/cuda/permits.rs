@@ -1,0 +1,42 @@
+//! Keeps blocks that wait for each other from filling a GPU.
+//!
+//! A launch of teams has at most one team whose members have not all started. While the waiting
+//! teams of all launches together are no larger than the number of multiprocessors, one of those
+//! is free or will be, so every team becomes complete.
+
+use std::collections::BTreeMap;
+use std::sync::{Condvar, Mutex, PoisonError};
+
+use super::GpuInfo;
+
+/// The permits taken on each GPU. Everything in a process shares one context per GPU.
+static TAKEN: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+static RETURNED: Condvar = Condvar::new();
+
+/// The right to run teams of up to `blocks` blocks.
+pub struct Permit {
+    ordinal: usize,
+    pub blocks: usize,
+}
+
+impl Permit {
+    /// Waits until other streams leave enough multiprocessors.
+    pub fn take(gpu: &GpuInfo, blocks: usize) -> Self {
+        assert!(blocks <= gpu.multiprocessors, "a team of {blocks} blocks cannot run on {gpu}");
+        let taken = TAKEN.lock().unwrap_or_else(PoisonError::into_inner);
+        let full = |taken: &mut BTreeMap<usize, usize>| {
+            taken.get(&gpu.ordinal).unwrap_or(&0) + blocks > gpu.multiprocessors
+        };
+        let mut taken = RETURNED.wait_while(taken, full).unwrap_or_else(PoisonError::into_inner);
+        *taken.entry(gpu.ordinal).or_default() += blocks;
+        Self { ordinal: gpu.ordinal, blocks }
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        let mut taken = TAKEN.lock().unwrap_or_else(PoisonError::into_inner);
+        *taken.entry(self.ordinal).or_default() -= self.blocks;
+        RETURNED.notify_all();
+    }
+}

@@ -1,0 +1,94 @@
+//! What only the CUDA engine has: memory limits, engines that share a device, and several
+//! kernels for one result.
+
+use denseflow::flow::cuda::{CudaError, Gpu, GpuOptions, gpus};
+use denseflow::flow::{Cancel, Field, FieldKind, FlowError, Pair, Params, Size};
+use libtest_mimic::Trial;
+
+use crate::backend::{Backend, has_gpu};
+use crate::scene::clip;
+use crate::trial;
+
+pub fn trials() -> Vec<Trial> {
+    let mut trials = vec![
+        trial("gpu::passes_its_self_test".into(), has_gpu(), passes_its_self_test),
+        trial("gpu::a_missing_number_is_named".into(), has_gpu(), a_missing_number_is_named),
+    ];
+    for params in Params::defaults().into_iter().take(2).collect::<Vec<_>>() {
+        let bodies = [
+            ("every_kernel_gives_the_same_bits", every_kernel_gives_the_same_bits as fn(Params)),
+            ("load_and_memory_change_no_bit", load_and_memory_change_no_bit),
+            ("a_pair_that_cannot_fit_is_refused", a_pair_that_cannot_fit_is_refused),
+            ("a_cancelled_engine_gives_no_flow", a_cancelled_engine_gives_no_flow),
+        ];
+        trials.extend(bodies.map(|(name, body)| {
+            trial(format!("gpu::{}::{name}", params.name()), has_gpu(), move || body(params))
+        }));
+    }
+    trials
+}
+
+fn open(memory: Option<usize>) -> Gpu {
+    let mut options = GpuOptions::default();
+    options.memory = memory;
+    Gpu::open(0, options).unwrap()
+}
+
+fn passes_its_self_test() {
+    let checks = open(None).self_test();
+    assert!(!checks.is_empty() && checks.iter().all(|check| check.passed()), "{checks:#?}");
+}
+
+fn a_missing_number_is_named() {
+    let count = gpus().unwrap().len();
+    let message = Gpu::open(count, GpuOptions::default()).err().unwrap().to_string();
+    assert!(
+        message.starts_with(&format!("there is no GPU {count}: this machine has {count} (0: "))
+    );
+}
+
+fn every_kernel_gives_the_same_bits(params: Params) {
+    for size in [Size::new(341, 255), Size::new(1100, 130)] {
+        let pairs = clip(1, size, 3);
+        let [native, others @ ..] = Backend::gpus()
+            .map(|gpu| (gpu.name(), gpu.engine(params).compute(&pairs, FieldKind::Float).unwrap()));
+        for (name, fields) in others {
+            assert!(fields == native.1, "{name} differs at {size}");
+        }
+    }
+}
+
+/// What each engine of `gpu` returns when all work on `pairs` at once.
+fn compute_on_all_engines(gpu: &Gpu, params: Params, pairs: &[Pair]) -> Vec<Vec<Field>> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (gpu.engines(params, &Cancel::default()).unwrap().into_iter())
+            .map(|mut engine| scope.spawn(move || engine.compute(pairs, FieldKind::Float).unwrap()))
+            .collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+fn load_and_memory_change_no_bit(params: Params) {
+    let pairs = clip(2, Size::new(340, 256), 70);
+    let mut engine = open(None).engines(params, &Cancel::default()).unwrap().remove(0);
+    let alone: Vec<_> = pairs.iter().map(|pair| Field::Float(engine.flow(pair).unwrap())).collect();
+    for memory in [None, Some(200 << 20), Some(20 << 20)] {
+        let results = compute_on_all_engines(&open(memory), params, &pairs);
+        assert!(results.len() > 1 && results.iter().all(|fields| *fields == alone), "{memory:?}");
+    }
+}
+
+fn a_pair_that_cannot_fit_is_refused(params: Params) {
+    let mut engine = open(Some(1 << 20)).engines(params, &Cancel::default()).unwrap().remove(0);
+    let error = engine.compute(&clip(3, Size::new(640, 480), 2), FieldKind::Float).unwrap_err();
+    assert!(matches!(error, FlowError::Cuda(CudaError::OutOfMemory { .. })), "{error}");
+    assert!(error.to_string().starts_with("one pair of 640x480 needs "), "{error}");
+    assert!(engine.flow(&clip(3, Size::new(20, 20), 1)[0]).is_ok());
+}
+
+fn a_cancelled_engine_gives_no_flow(params: Params) {
+    let cancel = Cancel::default();
+    let mut engine = open(None).engines(params, &cancel).unwrap().remove(0);
+    cancel.cancel();
+    assert!(matches!(engine.flow(&clip(4, Size::new(20, 20), 1)[0]), Err(FlowError::Cancelled)));
+}

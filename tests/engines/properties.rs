@@ -1,0 +1,181 @@
+//! What every engine must do on any frames.
+
+use std::sync::Arc;
+
+use denseflow::flow::{
+    Field, FieldKind, Flow, FlowError, Frame, Pair, Params, Plane, Size, Window,
+};
+use fastrand::Rng;
+use libtest_mimic::Trial;
+
+use crate::backend::Backend;
+use crate::scene::{clip, shifted};
+
+type Body = fn(Backend, Params);
+
+pub fn trials(backend: Backend) -> Vec<Trial> {
+    let mut bodies: Vec<(&str, Body)> = vec![
+        ("finds_a_known_shift", finds_a_known_shift),
+        ("tiny_and_flat_frames_give_finite_flow", tiny_and_flat_frames_give_finite_flow),
+        ("a_batch_equals_its_pairs_alone", a_batch_equals_its_pairs_alone),
+        ("bytes_are_the_quantised_flow", bytes_are_the_quantised_flow),
+        ("frames_of_two_sizes_are_refused", frames_of_two_sizes_are_refused),
+    ];
+    if !matches!(backend, Backend::Reference) {
+        bodies.extend([
+            ("steps_match_on_edge_sizes", steps_match_on_edge_sizes as Body),
+            ("steps_match_with_random_parameters", steps_match_with_random_parameters),
+            ("steps_match_far_outside_the_frame", steps_match_far_outside_the_frame),
+        ]);
+    }
+    let trial = |params: Params, &(name, body): &(&str, Body)| {
+        let name = format!("{}::{}::{name}", backend.name(), params.name());
+        crate::trial(name, backend.is_present(), move || body(backend, params))
+    };
+    let each = |params| bodies.iter().map(move |body| trial(params, body));
+    Params::defaults().into_iter().take(2).collect::<Vec<_>>().into_iter().flat_map(each).collect()
+}
+
+/// The algorithm cut down to a few steps, before rounding has been amplified.
+fn few_steps(mut params: Params) -> Params {
+    match &mut params {
+        Params::Tvl1(p) => {
+            (p.scales, p.warps, p.iterations, p.epsilon, p.tau) = (2, 2, 10, 0.0, 0.1)
+        }
+        Params::Farneback(p) => (p.levels, p.iterations) = (1, 2),
+        _ => panic!("{} has no short form", params.name()),
+    }
+    params
+}
+
+fn randomised(params: Params, rng: &mut Rng) -> Params {
+    let mut params = few_steps(params);
+    match &mut params {
+        Params::Tvl1(p) => {
+            (p.tau, p.lambda, p.theta) =
+                (0.05 + 0.07 * rng.f64(), 0.05 + 0.2 * rng.f64(), 0.1 + 0.3 * rng.f64());
+            (p.scale_step, p.iterations) = (0.4 + 0.55 * rng.f64(), rng.usize(1..=12));
+            p.epsilon = rng.choice([0.0, 0.03, 0.3]).unwrap();
+        }
+        Params::Farneback(p) => {
+            (p.scale_step, p.poly_sigma) = (0.46 + 0.5 * rng.f64(), 1.0 + rng.f64());
+            p.window_size = rng.choice([5, 8, 12, 13, 31, 71]).unwrap();
+            p.window = rng.choice([Window::Box, Window::Gaussian]).unwrap();
+            p.poly_radius = rng.choice([2, 5, 7, 17]).unwrap();
+        }
+        _ => panic!("{} has no random form", params.name()),
+    }
+    params
+}
+
+/// Every pixel is within 0.002 px, or 0.1% of its motion, of the reference's flow.
+fn assert_matches(flow: &Flow, params: Params, pair: &Pair) {
+    let expected = Backend::Reference.engine(params).flow(pair).unwrap();
+    let size = expected.size();
+    assert_eq!(flow.size(), size);
+    for (i, (got, want)) in flow.vectors().zip(expected.vectors()).enumerate() {
+        let distance = (got[0] - want[0]).hypot(got[1] - want[1]);
+        let limit = 2e-3f32.max(1e-3 * want[0].hypot(want[1]));
+        let (x, y) = (i % size.width, i / size.width);
+        assert!(distance <= limit, "({x}, {y}) of {size}: {got:?}, not {want:?}; {params:?}");
+    }
+}
+
+fn steps_match_on_edge_sizes(backend: Backend, params: Params) {
+    // One pixel; around a patch, a vector, a tile, a strip, a band and the widest block.
+    let around =
+        |sides: &[usize]| sides.iter().flat_map(|side| side - 1..=side + 1).collect::<Vec<_>>();
+    let widths = around(&[2, 4, 8, 16, 44, 64, 116, 512, 1024]);
+    let heights = around(&[2, 4, 13, 26, 44, 64]);
+    let sizes = widths.iter().zip(heights.iter().cycle().skip(11)).map(|(&w, &h)| Size::new(w, h));
+    let params = few_steps(params);
+    let mut engine = backend.engine(params);
+    for (seed, size) in
+        sizes.chain([Size::new(1, 1), Size::new(2, 1), Size::new(3, 1100)]).enumerate()
+    {
+        let pair = shifted(seed as u64, size, [0.8, -0.6]);
+        assert_matches(&engine.flow(&pair).unwrap(), params, &pair);
+    }
+}
+
+fn steps_match_with_random_parameters(backend: Backend, params: Params) {
+    let mut rng = Rng::with_seed(1);
+    for seed in 0..12 {
+        let params = randomised(params, &mut rng);
+        let pair = shifted(seed, Size::new(rng.usize(1..150), rng.usize(1..100)), [1.2, 0.4]);
+        assert_matches(&backend.engine(params).flow(&pair).unwrap(), params, &pair);
+    }
+}
+
+/// Frames that no motion explains, so that the flow runs away.
+fn steps_match_far_outside_the_frame(backend: Backend, params: Params) {
+    let mut params = few_steps(params);
+    let size = Size::new(27, 23);
+    let frame =
+        |grey: fn(usize, usize) -> usize| Arc::new(Frame::from_fn(size, |x, y| grey(x, y) as u8));
+    let pair = match &mut params {
+        Params::Tvl1(p) => {
+            (p.scales, p.lambda, p.theta, p.iterations) = (1, 10.0, 1.0, 12);
+            Pair { a: frame(|_, _| 250), b: frame(|x, y| x + y) }
+        }
+        Params::Farneback(p) => {
+            p.iterations = 12;
+            let bowl = |x: usize, y: usize| (x.abs_diff(13).pow(2) + y.abs_diff(11).pow(2)) * 3 / 4;
+            Pair { a: frame(bowl), b: frame(|_, _| 0) }
+        }
+        _ => panic!("{} has no runaway scene", params.name()),
+    };
+    let flow = backend.engine(params).flow(&pair).unwrap();
+    let longest = flow.vectors().map(|[u, v]| u.hypot(v)).fold(0.0, f32::max);
+    assert!(longest > size.width as f32, "the longest motion is only {longest} px");
+    assert_matches(&flow, params, &pair);
+}
+
+fn finds_a_known_shift(backend: Backend, params: Params) {
+    let (size, motion) = (Size::new(97, 71), [1.5, -0.75]);
+    let flow = backend.engine(params).flow(&shifted(3, size, motion)).unwrap();
+    let [u, v] = motion.map(|value| Plane::from_fn(size, |_, _| value));
+    let error = flow.mean_distance(&Flow { u, v });
+    assert!(error < 0.25, "off by {error} px");
+}
+
+fn tiny_and_flat_frames_give_finite_flow(backend: Backend, params: Params) {
+    let mut engine = backend.engine(params);
+    for size in [(1, 1), (1, 9), (9, 1), (2, 2), (3, 5), (33, 17)].map(|(w, h)| Size::new(w, h)) {
+        let flat = |grey| Arc::new(Frame::from_fn(size, |_, _| grey));
+        let still = engine.flow(&Pair { a: flat(90), b: flat(90) }).unwrap();
+        assert!(still.mean_distance(&Flow::zero(size)) < 1e-3, "{size}");
+        for pair in [Pair { a: flat(0), b: flat(255) }, shifted(1, size, [2.0, 1.0])] {
+            let flow = engine.flow(&pair).unwrap();
+            assert!(flow.vectors().flatten().all(f32::is_finite), "{size}");
+        }
+    }
+}
+
+fn a_batch_equals_its_pairs_alone(backend: Backend, params: Params) {
+    let mut pairs = clip(4, Size::new(69, 67), 3);
+    pairs.push(Pair { a: pairs[2].b.clone(), b: pairs[0].a.clone() });
+    let mut engine = backend.engine(params);
+    let together = engine.compute(&pairs, FieldKind::Float).unwrap();
+    let alone: Vec<_> = pairs.iter().map(|pair| Field::Float(engine.flow(pair).unwrap())).collect();
+    assert!(together == alone);
+    assert!(engine.compute(&[], FieldKind::Float).unwrap().is_empty());
+}
+
+fn bytes_are_the_quantised_flow(backend: Backend, params: Params) {
+    let (pair, bound) = (shifted(5, Size::new(53, 35), [1.1, -0.9]), 1.0);
+    let mut engine = backend.engine(params);
+    let expected = engine.flow(&pair).unwrap().quantise(bound);
+    assert!(
+        expected.x.samples().contains(&255) && expected.y.samples().iter().any(|&byte| byte > 0)
+    );
+    assert!(
+        engine.compute(&[pair], FieldKind::Bytes { bound }).unwrap() == [Field::Bytes(expected)]
+    );
+}
+
+fn frames_of_two_sizes_are_refused(backend: Backend, params: Params) {
+    let pairs = [8, 9].map(|width| shifted(6, Size::new(width, 8), [0.0; 2]));
+    let result = backend.engine(params).compute(&pairs, FieldKind::Float);
+    assert!(matches!(result, Err(FlowError::SizeMismatch(..))));
+}
