@@ -23,6 +23,12 @@ struct Stack {
 
 DEVICE int clamp(int value, int low, int high) { return min(max(value, low), high); }
 
+DEVICE float element(const float4 &vector, int i) {
+    return i == 0 ? vector.x : i == 1 ? vector.y : i == 2 ? vector.z : vector.w;
+}
+
+#define FOR_4(i) _Pragma("unroll") for (int i = 0; i < 4; i++)
+
 // The pixel and the image of a thread in a kernel that has one thread per pixel.
 DEVICE int pixel_x() { return blockIdx.x * blockDim.x + threadIdx.x; }
 DEVICE int pixel_y() { return blockIdx.y * blockDim.y + threadIdx.y; }

@@ -61,12 +61,6 @@ DEVICE float4 column_of(const float (&values)[4][4], int column) {
     return make_float4(values[0][column], values[1][column], values[2][column], values[3][column]);
 }
 
-DEVICE float element(const float4 &vector, int i) {
-    return i == 0 ? vector.x : i == 1 ? vector.y : i == 2 ? vector.z : vector.w;
-}
-
-#define FOR_4(i) _Pragma("unroll") for (int i = 0; i < 4; i++)
-
 // A tile that trades nothing with other blocks.
 struct Isolated {
     METHOD bool above() const { return false; }

@@ -39,7 +39,7 @@ pub fn trials(backend: Backend) -> Vec<Trial> {
     let real = REAL.map(|name| (name, shared.clone()));
     let mut trials = Vec::new();
     for (pair, parent) in generated.into_iter().chain(real) {
-        for params in Params::defaults().into_iter().take(2).collect::<Vec<_>>() {
+        for params in Params::defaults() {
             let name = format!("{}::{}::agrees_with_opencv::{pair}", backend.name(), params.name());
             let folder = parent.as_ref().map(|parent| parent.join(pair));
             trials.push(crate::trial(

@@ -14,7 +14,7 @@ pub fn trials() -> Vec<Trial> {
         trial("gpu::passes_its_self_test".into(), has_gpu(), passes_its_self_test),
         trial("gpu::a_missing_number_is_named".into(), has_gpu(), a_missing_number_is_named),
     ];
-    for params in Params::defaults().into_iter().take(2).collect::<Vec<_>>() {
+    for params in Params::defaults() {
         let bodies = [
             ("every_kernel_gives_the_same_bits", every_kernel_gives_the_same_bits as fn(Params)),
             ("load_and_memory_change_no_bit", load_and_memory_change_no_bit),

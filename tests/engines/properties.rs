@@ -33,7 +33,7 @@ pub fn trials(backend: Backend) -> Vec<Trial> {
         crate::trial(name, backend.is_present(), move || body(backend, params))
     };
     let each = |params| bodies.iter().map(move |body| trial(params, body));
-    Params::defaults().into_iter().take(2).collect::<Vec<_>>().into_iter().flat_map(each).collect()
+    Params::defaults().into_iter().flat_map(each).collect()
 }
 
 /// The algorithm cut down to a few steps, before rounding has been amplified.
@@ -43,6 +43,7 @@ fn few_steps(mut params: Params) -> Params {
             (p.scales, p.warps, p.iterations, p.epsilon, p.tau) = (2, 2, 10, 0.0, 0.1)
         }
         Params::Farneback(p) => (p.levels, p.iterations) = (1, 2),
+        Params::Brox(p) => (p.scales, p.rounds, p.sweeps, p.omega) = (2, 2, 7, 1.5),
         _ => panic!("{} has no short form", params.name()),
     }
     params
@@ -62,6 +63,10 @@ fn randomised(params: Params, rng: &mut Rng) -> Params {
             p.window_size = rng.choice([5, 8, 12, 13, 31, 71]).unwrap();
             p.window = rng.choice([Window::Box, Window::Gaussian]).unwrap();
             p.poly_radius = rng.choice([2, 5, 7, 17]).unwrap();
+        }
+        Params::Brox(p) => {
+            (p.alpha, p.gamma, p.omega) = (0.1 + rng.f64(), 80.0 * rng.f64(), 0.8 + rng.f64());
+            (p.scale_step, p.sweeps) = (0.3 + 0.65 * rng.f64(), rng.usize(1..=12));
         }
         _ => panic!("{} has no random form", params.name()),
     }
@@ -122,6 +127,10 @@ fn steps_match_far_outside_the_frame(backend: Backend, params: Params) {
             p.iterations = 12;
             let bowl = |x: usize, y: usize| (x.abs_diff(13).pow(2) + y.abs_diff(11).pow(2)) * 3 / 4;
             Pair { a: frame(bowl), b: frame(|_, _| 0) }
+        }
+        Params::Brox(p) => {
+            (p.alpha, p.gamma, p.rounds) = (0.001, 0.0, 4);
+            Pair { a: frame(|_, _| 250), b: frame(|x, y| x + y) }
         }
         _ => panic!("{} has no runaway scene", params.name()),
     };

@@ -2,6 +2,7 @@
 //! driver compiles for the GPU that it finds. `docs/cuda-engine.md` explains the design.
 
 mod arena;
+mod brox;
 mod device;
 mod discover;
 mod engine;
@@ -79,7 +80,7 @@ impl Gpu {
         let (device, field) = (&self.device, self.field.clone());
         match params {
             Params::Tvl1(params) => self.lanes(tvl1::Tvl1::load(device, field, params)?, cancel),
-            Params::Brox(_) => Err(CudaError::NoDriver), // KNOB
+            Params::Brox(params) => self.lanes(brox::Brox::load(device, params)?, cancel),
             Params::Farneback(params) => {
                 self.lanes(farneback::Farneback::load(device, field, params)?, cancel)
             }

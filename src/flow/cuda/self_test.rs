@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{Gpu, GpuOptions};
 use crate::flow::reference::ReferenceEngine;
 use crate::flow::{
-    Cancel, Engine, FarnebackParams, Field, FieldKind, Flow, FlowError, Frame, Pair, Params, Plane,
-    Size, Tvl1Params, Window,
+    BroxParams, Cancel, Engine, FarnebackParams, Field, FieldKind, Flow, FlowError, Frame, Pair,
+    Params, Plane, Size, Tvl1Params, Window,
 };
 
 /// The result of one check of [`Gpu::self_test`].
@@ -61,6 +61,7 @@ impl Gpu {
             ("tvl1 in tiles", tvl1, true, float, 0.005),
             ("farneback, box window", farneback, false, float, 0.002),
             ("farneback, any window", Params::Farneback(gaussian), false, float, 0.002),
+            ("brox", Params::Brox(BroxParams::default()), false, float, 0.035),
             // With this bound, one grey level is one pixel.
             ("quantisation", farneback, false, bytes, 0.002),
         ];
