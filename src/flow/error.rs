@@ -1,7 +1,7 @@
 //! Why an engine gave no flow.
 
-use super::Size;
 use super::cuda::CudaError;
+use super::{ParamError, Size};
 
 /// Why an engine gave no flow.
 #[derive(Debug, thiserror::Error)]
@@ -10,6 +10,9 @@ pub enum FlowError {
     /// The frames of one call differ in size.
     #[error("the frames differ in size: {0} and {1}")]
     SizeMismatch(Size, Size),
+    /// A parameter is out of its range.
+    #[error(transparent)]
+    Params(#[from] ParamError),
     /// [`Cancel::cancel`](super::Cancel::cancel) was called.
     #[error("the computation was cancelled")]
     Cancelled,

@@ -1,5 +1,29 @@
 //! Filter weights and constants that all engines share.
 
+/// Where the samples of a resampled line lie in the original: sample i at i·`step` + `offset`,
+/// limited to the line.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Sampling {
+    pub step: f32,
+    pub offset: f32,
+}
+
+impl Sampling {
+    /// Along x and y, with the first samples on top of each other.
+    pub fn from_corner((x, y): (f32, f32)) -> [Self; 2] {
+        [x, y].map(|step| Self { step, offset: 0.0 })
+    }
+
+    /// Along x and y, with the outer edges of the first pixels on top of each other.
+    pub fn centred((x, y): (f32, f32)) -> [Self; 2] {
+        [x, y].map(|step| Self { step, offset: 0.5 * step - 0.5 })
+    }
+
+    pub fn position(self, i: usize) -> f32 {
+        (i as f32 * self.step + self.offset).max(0.0)
+    }
+}
+
 /// The factor on Farneback's equations at 0 to 4 pixels from an edge; it is 1 further in.
 pub(crate) const EDGE_FACTORS: [f32; 5] = [0.14, 0.14, 0.4472, 0.4472, 0.4472];
 

@@ -14,5 +14,7 @@ pub mod reference;
 pub use engine::{Cancel, Engine, Pair};
 pub use error::FlowError;
 pub use field::{Field, FieldKind, Flow, QuantisedFlow};
-pub use params::{BroxParams, FarnebackParams, Params, Tvl1Params, Window};
+pub use params::{
+    BroxParams, FarnebackParams, ParamError, Params, Pyramid, Setting, Tvl1Params, Window,
+};
 pub use plane::{Frame, Plane, Size};

@@ -9,16 +9,17 @@ mod window;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
-use self::expand::{Expander, Shrinker};
+use self::expand::Expander;
 use self::window::WindowMeans;
 use super::Solver;
 use super::gather::bilinear;
 use super::image::Image;
 use super::resample::Resampler;
+use super::shrink::Shrinker;
 use super::vector::{
     MAX_LANES, columns, flush_tiny, load, load_each, prefetch, span, splat, starts, store,
 };
-use crate::flow::filters::{DETERMINANT_BIAS, EDGE_FACTORS};
+use crate::flow::filters::{DETERMINANT_BIAS, EDGE_FACTORS, Sampling};
 use crate::flow::params::FarnebackLevel;
 use crate::flow::{Cancel, FarnebackParams, FlowError, Frame, Size};
 
@@ -50,6 +51,7 @@ impl Farneback {
     pub fn new(params: FarnebackParams, size: Size, level: Level, cancel: Cancel) -> Self {
         let levels = params.pyramid(size);
         let second = levels.get(1).map_or(Size::new(1, 1), |second| second.size);
+        let taps = levels.iter().map(|level| level.blur.len()).max().unwrap_or(0);
         Self {
             params,
             level,
@@ -57,7 +59,7 @@ impl Farneback {
             flow: Image::reserve(size, 2, 1),
             spare: Image::reserve(size, 1, 1).or(second, 2),
             trust: Image::reserve(Size::new(size.width, 1), 1, 1),
-            shrinker: Shrinker::reserve(level, &levels),
+            shrinker: Shrinker::reserve(level, size.width, taps),
             expander: Expander::reserve(level, &params, size.width),
             window: WindowMeans::reserve(level, &params, size.width),
             resampler: Resampler::reserve(level, size.width),
@@ -97,7 +99,9 @@ impl Solver for Farneback {
         self.flow.load_frame(frame, 1.0);
         for (level, expansion) in self.levels.iter().zip(pyramid) {
             self.cancel.check()?;
-            self.shrinker.shrink(&self.flow, level, &mut self.spare);
+            self.spare.reshape(level.size, 1);
+            let sampling = Sampling::from_corner(frame.size().ratios_to(level.size));
+            self.shrinker.shrink(&self.flow, &level.blur, sampling, &mut self.spare);
             expansion.reshape(level.size, TERMS);
             for y in 0..level.size.height {
                 self.cancel.check()?;
@@ -113,8 +117,9 @@ impl Solver for Farneback {
             if k == 0 {
                 self.flow.reset(size, 2);
             } else {
-                let factor = self.params.level_ratio();
-                self.resampler.enlarge(&mut self.flow, size, factor, &mut self.spare);
+                let sampling = Sampling::from_corner(self.flow.size().ratios_to(size));
+                let factors = [self.params.level_ratio(); 2];
+                self.resampler.enlarge(&mut self.flow, size, (sampling, factors), &mut self.spare);
             }
             self.trust.reset(Size::new(size.width, 1), 1);
             for (x, trust) in self.trust.line_mut(0, 0, size.width).iter_mut().enumerate() {

@@ -8,6 +8,7 @@ mod gather;
 mod image;
 mod level;
 mod resample;
+mod shrink;
 #[cfg(test)]
 mod tests;
 mod tvl1;
@@ -71,6 +72,7 @@ impl CpuEngine {
 
 impl Engine for CpuEngine {
     fn compute(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Vec<Field>, FlowError> {
+        self.params.validate()?;
         let Some(size) = common_size(pairs)? else {
             return Ok(Vec::new());
         };
@@ -107,6 +109,9 @@ impl Engine for CpuEngine {
     }
 
     fn host_bytes(&self, size: Size, _: usize, _: FieldKind) -> usize {
+        if self.params.validate().is_err() {
+            return 0;
+        }
         let Workspace { solver, pyramids, .. } = self.reserve(size);
         solver.bytes() + pyramids.iter().flatten().map(Image::bytes).sum::<usize>()
     }

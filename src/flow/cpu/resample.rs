@@ -6,10 +6,11 @@ use fearless_simd::{Level, dispatch};
 use super::image::Image;
 use super::vector::{MAX_LANES, lanes, load, span, starts, store};
 use crate::flow::Size;
+use crate::flow::filters::Sampling;
 
-/// The sample before position `i · ratio` in a line of `len`, and the share of the one after it.
-pub fn locate(i: usize, ratio: f32, len: usize) -> (usize, f32) {
-    let position = (i as f32 * ratio).min((len - 1) as f32);
+/// The sample before new sample `i` in a line of `len`, and the share of the one after it.
+pub fn locate(i: usize, sampling: Sampling, len: usize) -> (usize, f32) {
+    let position = sampling.position(i).min((len - 1) as f32);
     let before = (position as usize).min(len - 1);
     (before, position - before as f32)
 }
@@ -31,12 +32,12 @@ impl Columns {
         self.before.capacity() * size_of::<(u32, f32)>()
     }
 
-    /// Prepares for lines of `to` samples, taken at steps of `ratio` from lines of `from`.
-    pub fn aim(&mut self, from: usize, to: usize, ratio: f32) {
+    /// Prepares for lines of `to` samples, taken from lines of `from`.
+    pub fn aim(&mut self, from: usize, to: usize, sampling: Sampling) {
         self.before.clear();
         self.shares.clear();
         for x in 0..to.next_multiple_of(MAX_LANES) {
-            let (before, share) = locate(x, ratio, from);
+            let (before, share) = locate(x, sampling, from);
             self.before.push(before as u32);
             self.shares.push(share);
         }
@@ -89,28 +90,29 @@ impl Resampler {
         self.columns.bytes() + self.line.bytes()
     }
 
-    /// Sets pixel (x, y) of `out` to `factor` times `source` at (x·rx, y·ry), and extends its
-    /// edges. `out` has its shape already.
-    pub fn resample(&mut self, source: &Image, (rx, ry): (f32, f32), factor: f32, out: &mut Image) {
-        let (from, to, len) = (source.size(), out.size(), out.padded_width());
-        self.columns.aim(from.width, to.width, rx);
+    /// Carries `flow` to a larger level, on which u and v are longer by their factors. `spare` is
+    /// overwritten.
+    pub fn enlarge(
+        &mut self,
+        flow: &mut Image,
+        to: Size,
+        ([across, down], factors): ([Sampling; 2], [f32; 2]),
+        spare: &mut Image,
+    ) {
+        let from = flow.size();
+        spare.copy_from(flow);
+        flow.reshape(to, 2);
+        self.columns.aim(from.width, to.width, across);
         self.line.reshape(Size::new(from.width, 1), 1);
         for y in 0..to.height {
-            for channel in 0..source.channels() {
-                let rows = locate(y, ry, from.height);
-                dispatch!(self.level, simd => blend(simd, source, channel, rows, &mut self.line));
-                self.columns.apply(self.level, &self.line, factor, out.line_mut(y, channel, len));
+            for (channel, factor) in factors.into_iter().enumerate() {
+                let rows = locate(y, down, from.height);
+                dispatch!(self.level, simd => blend(simd, spare, channel, rows, &mut self.line));
+                let out = flow.line_mut(y, channel, flow.padded_width());
+                self.columns.apply(self.level, &self.line, factor, out);
             }
-            out.extend_edges(y);
+            flow.extend_edges(y);
         }
-    }
-
-    /// Carries `flow` to a larger level, on which motion is `factor` times as long. `spare` is
-    /// overwritten.
-    pub fn enlarge(&mut self, flow: &mut Image, size: Size, factor: f32, spare: &mut Image) {
-        spare.copy_from(flow);
-        flow.reshape(size, 2);
-        self.resample(spare, spare.size().ratios_to(size), factor, flow);
     }
 }
 

@@ -8,8 +8,8 @@ use fastrand::Rng;
 use super::{CpuEngine, SimdLevel};
 use crate::flow::reference::ReferenceEngine;
 use crate::flow::{
-    BroxParams, Cancel, Engine, FarnebackParams, FieldKind, FlowError, Frame, Pair, Params, Size,
-    Tvl1Params, Window,
+    BroxParams, Cancel, Engine, FarnebackParams, FieldKind, FlowError, Frame, Pair, Params,
+    Pyramid, Size, Tvl1Params, Window,
 };
 
 /// Sides of one pixel, around each vector length, and long enough for several levels.
@@ -54,7 +54,7 @@ fn assert_close(params: Params, pair: &Pair, limit: f32) {
 #[test]
 fn tvl1_steps_match_the_reference() {
     let mut rng = Rng::with_seed(1);
-    for _ in 0..150 {
+    for _ in 0..300 {
         let params = Tvl1Params {
             tau: 0.05 + 0.1 * rng.f64(),
             lambda: 0.05 + 0.2 * rng.f64(),
@@ -63,7 +63,12 @@ fn tvl1_steps_match_the_reference() {
             scale_step: 0.4 + 0.55 * rng.f64(),
             warps: rng.usize(1..=2),
             epsilon: 0.0,
-            iterations: rng.usize(0..=3),
+            iterations: rng.usize(1..=3),
+            pyramid: rng.choice([Pyramid::Plain, Pyramid::Halving, Pyramid::Smooth]).unwrap(),
+            min_side: rng.usize(4..=16),
+            finest_level: rng.usize(0..=2),
+            median: rng.choice([1, 3, 5]).unwrap(),
+            skip_outside: rng.bool(),
         };
         let size = random_size(&mut rng);
         assert_close(Params::Tvl1(params), &random_pair(&mut rng, size), 1e-3);
@@ -87,10 +92,10 @@ fn farneback_steps_match_the_reference() {
     for _ in 0..150 {
         let params = FarnebackParams {
             levels: rng.usize(0..=2),
-            scale_step: 0.46 + 0.5 * rng.f64(),
+            scale_step: 0.46 + 0.49 * rng.f64(),
             window_size: rng.choice([4, 5, 7, 9, 13, 29, 31, 33, 71]).unwrap(),
             window: rng.choice([Window::Box, Window::Gaussian]).unwrap(),
-            iterations: rng.usize(0..=2),
+            iterations: rng.usize(1..=2),
             poly_radius: rng.choice([2, 5, 7, 17]).unwrap(),
             poly_sigma: 1.0 + rng.f64(),
         };
@@ -146,6 +151,48 @@ fn a_result_does_not_depend_on_what_came_before() {
             let alone = engine.compute(std::slice::from_ref(pair), FieldKind::Float).unwrap();
             assert!(alone == [field], "{} on {name}", engine.params.name());
         }
+    }
+}
+
+#[test]
+fn parameters_out_of_range_are_an_error() {
+    let pair = random_pair(&mut Rng::with_seed(8), Size::new(20, 20));
+    for params in [
+        Params::Tvl1(Tvl1Params { scales: 0, ..Default::default() }),
+        Params::Tvl1(Tvl1Params { median: 4, ..Default::default() }),
+        Params::Farneback(FarnebackParams { window_size: usize::MAX, ..Default::default() }),
+        Params::Brox(BroxParams { scale_step: f64::NAN, ..Default::default() }),
+    ] {
+        assert!(matches!(ReferenceEngine::new(params).flow(&pair), Err(FlowError::Params(_))));
+        for (_, mut engine) in engines(params) {
+            assert_eq!(engine.host_bytes(pair.a.size(), 1, FieldKind::Float), 0);
+            assert!(matches!(engine.flow(&pair), Err(FlowError::Params(_))));
+        }
+    }
+}
+
+#[test]
+fn parameters_at_the_ends_of_their_ranges_give_finite_flow() {
+    let mut rng = Rng::with_seed(9);
+    for mut params in (0..100).flat_map(|_| Params::defaults()) {
+        for setting in params.settings() {
+            // The words that are values: both ends of a range, or every choice.
+            let words = setting.range.split([' ', ',']);
+            let mut values: Vec<_> =
+                words.filter(|word| params.set(setting.name, word).is_ok()).collect();
+            if ["warps", "iterations", "rounds", "sweeps"].contains(&setting.name) {
+                values = vec!["1", "4"];
+            }
+            params.set(setting.name, rng.choice(values).unwrap()).unwrap();
+        }
+        let size = random_size(&mut rng);
+        let mut pair = random_pair(&mut rng, size);
+        if rng.bool() {
+            pair.b = Arc::new(Frame::from_fn(size, |_, _| 255));
+        }
+        let (name, mut engine) = rng.choice(engines(params).collect::<Vec<_>>()).unwrap();
+        let flow = engine.flow(&pair).unwrap();
+        assert!(flow.vectors().flatten().all(f32::is_finite), "{name}, {size}, {params:?}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! TV-L1: the pyramid, the warps and the stopping rule. The reference explains the symbols.
 
 mod iterate;
+mod median;
 mod warp;
 
 use fearless_simd::Level;
@@ -9,6 +10,7 @@ use self::iterate::State;
 use super::Solver;
 use super::image::Image;
 use super::resample::Resampler;
+use super::shrink::Shrinker;
 use crate::flow::{Cancel, FlowError, Frame, Size, Tvl1Params};
 
 pub struct Tvl1 {
@@ -17,6 +19,8 @@ pub struct Tvl1 {
     level: Level,
     cancel: Cancel,
     state: State,
+    blur: Vec<f32>,
+    shrinker: Shrinker,
     resampler: Resampler,
 }
 
@@ -28,8 +32,38 @@ impl Tvl1 {
             level,
             cancel,
             state: State::reserve(size, &params),
+            blur: params.blur(),
+            shrinker: Shrinker::reserve(level, size.width, params.blur().len()),
             resampler: Resampler::reserve(level, size.width),
         }
+    }
+
+    fn solve_level(&mut self, frames: [&Image; 2]) -> Result<(), FlowError> {
+        self.state.start_level(&self.cancel)?;
+        for _ in 0..self.params.warps {
+            let State { flow, data, .. } = &mut self.state;
+            for y in 0..flow.size().height {
+                self.cancel.check()?;
+                warp::linearise(self.level, frames, flow, self.params.skip_outside, y, data);
+            }
+            self.converge()?;
+        }
+        Ok(())
+    }
+
+    fn take_median(&mut self) -> Result<(), FlowError> {
+        if self.params.median == 1 {
+            return Ok(());
+        }
+        let State { flow, duals: unfiltered, .. } = &mut self.state;
+        let rows = 0..flow.size().height;
+        rows.clone().for_each(|y| flow.extend_edges(y));
+        unfiltered.copy_from(flow);
+        for y in rows {
+            self.cancel.check()?;
+            median::median(self.level, unfiltered, self.params.median, y, flow);
+        }
+        Ok(())
     }
 
     /// Iterates until the stopping rule ends the warp.
@@ -64,39 +98,36 @@ impl Solver for Tvl1 {
     }
 
     fn prepare(&mut self, frame: &Frame, pyramid: &mut [Image]) -> Result<(), FlowError> {
-        let ratio = self.params.level_ratio();
         pyramid[0].load_frame(frame, 1.0);
         for k in 1..pyramid.len() {
             self.cancel.check()?;
             let (larger, smaller) = pyramid.split_at_mut(k);
             smaller[0].reshape(self.sizes[k], 1);
-            self.resampler.resample(&larger[k - 1], (ratio, ratio), 1.0, &mut smaller[0]);
+            let sampling = self.params.shrinking(self.sizes[k - 1], self.sizes[k]);
+            self.shrinker.shrink(&larger[k - 1], &self.blur, sampling, &mut smaller[0]);
         }
         Ok(())
     }
 
     fn solve(&mut self, a: &[Image], b: &[Image]) -> Result<&Image, FlowError> {
-        for (k, (a, b)) in a.iter().zip(b).rev().enumerate() {
+        let count = self.sizes.len();
+        for (k, (a, b)) in a.iter().zip(b).enumerate().rev() {
             let State { flow, duals, .. } = &mut self.state;
-            if k == 0 {
+            if k + 1 == count {
                 flow.reset(a.size(), 2);
             } else {
-                self.resampler.enlarge(flow, a.size(), self.params.level_ratio(), duals);
+                let enlarging = self.params.enlarging(flow.size(), a.size());
+                self.resampler.enlarge(flow, a.size(), enlarging, duals);
             }
-            self.state.start_level(&self.cancel)?;
-            for _ in 0..self.params.warps {
-                let State { flow, data, .. } = &mut self.state;
-                for y in 0..a.size().height {
-                    self.cancel.check()?;
-                    warp::linearise(self.level, [a, b], flow, y, data);
-                }
-                self.converge()?;
+            if self.params.solves(k, count) {
+                self.solve_level([a, b])?;
+                self.take_median()?;
             }
         }
         Ok(&self.state.flow)
     }
 
     fn bytes(&self) -> usize {
-        self.state.bytes() + self.resampler.bytes()
+        self.state.bytes() + self.shrinker.bytes() + self.resampler.bytes()
     }
 }

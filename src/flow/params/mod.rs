@@ -3,6 +3,8 @@
 
 mod brox;
 mod farneback;
+mod named;
+mod presets;
 mod tvl1;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +13,8 @@ pub use self::brox::BroxParams;
 pub(crate) use self::brox::Taps;
 pub(crate) use self::farneback::FarnebackLevel;
 pub use self::farneback::{FarnebackParams, Window};
-pub use self::tvl1::Tvl1Params;
+pub use self::named::{ParamError, Setting};
+pub use self::tvl1::{Pyramid, Tvl1Params};
 
 /// An algorithm with its parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

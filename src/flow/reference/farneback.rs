@@ -4,8 +4,8 @@
 //! c. A shift (u, v) between the two fits satisfies M·(u, v) = d, where M comes from c and d from
 //! the difference in b. Each iteration solves that by least squares over a window.
 
-use super::resample::{bilinear, enlarge, resize};
-use crate::flow::filters::{DETERMINANT_BIAS, EDGE_FACTORS, PolynomialFit, mirrored};
+use super::resample::{bilinear, enlarge, filter, resize};
+use crate::flow::filters::{DETERMINANT_BIAS, EDGE_FACTORS, PolynomialFit, Sampling, mirrored};
 use crate::flow::{FarnebackParams, Flow, Plane};
 
 /// The planes bx, by, cxx, cyy and cxy.
@@ -21,7 +21,10 @@ pub fn solve(a: &Plane<f32>, b: &Plane<f32>, params: &FarnebackParams) -> Flow {
             expand(&resize(&blurred, level.size), &fit)
         });
         let mut flow = match coarser {
-            Some(flow) => enlarge(&flow, level.size, params.level_ratio()),
+            Some(flow) => {
+                let sampling = Sampling::from_corner(flow.size().ratios_to(level.size));
+                enlarge(&flow, level.size, (sampling, [params.level_ratio(); 2]))
+            }
             None => Flow::zero(level.size),
         };
         for _ in 0..params.iterations {
@@ -34,22 +37,6 @@ pub fn solve(a: &Plane<f32>, b: &Plane<f32>, params: &FarnebackParams) -> Flow {
 
 fn clamped(i: isize, len: usize) -> usize {
     i.clamp(0, len as isize - 1) as usize
-}
-
-/// Filters down the columns and then along the rows; `edge` maps an index into a line.
-fn filter(
-    image: &Plane<f32>,
-    along_x: &[f32],
-    along_y: &[f32],
-    edge: fn(isize, usize) -> usize,
-) -> Plane<f32> {
-    let size = image.size();
-    let sum = |weights: &[f32], centre: usize, len: usize, sample: &dyn Fn(usize) -> f32| -> f32 {
-        let first = centre as isize - (weights.len() / 2) as isize;
-        weights.iter().zip(first..).map(|(weight, i)| weight * sample(edge(i, len))).sum()
-    };
-    let columns = Plane::from_fn(size, |x, y| sum(along_y, y, size.height, &|y| image[(x, y)]));
-    Plane::from_fn(size, |x, y| sum(along_x, x, size.width, &|x| columns[(x, y)]))
 }
 
 fn expand(image: &Plane<f32>, fit: &PolynomialFit) -> Expansion {

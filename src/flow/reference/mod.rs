@@ -23,6 +23,7 @@ impl ReferenceEngine {
 
 impl Engine for ReferenceEngine {
     fn compute(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Vec<Field>, FlowError> {
+        self.params.validate()?;
         common_size(pairs)?;
         let solve = |pair: &Pair| {
             let [a, b] = [&pair.a, &pair.b].map(|frame| frame.map(|&grey| f32::from(grey)));

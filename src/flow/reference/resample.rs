@@ -1,5 +1,6 @@
-//! Bilinear resampling as OpenCV's CUDA code does it: no half-pixel shift and no blur.
+//! Separable filters and bilinear resampling.
 
+use crate::flow::filters::Sampling;
 use crate::flow::{Flow, Plane, Size};
 
 /// The bilinear value at (x, y), with the edges clamped.
@@ -13,17 +14,33 @@ pub fn bilinear(image: &Plane<f32>, x: f32, y: f32) -> f32 {
         + at(1, 1) * (fx * fy)
 }
 
-/// The image of `size` whose pixel (x, y) is `image` at (x·rx, y·ry).
-pub fn resample(image: &Plane<f32>, size: Size, (rx, ry): (f32, f32)) -> Plane<f32> {
-    Plane::from_fn(size, |x, y| bilinear(image, x as f32 * rx, y as f32 * ry))
+pub fn resample(image: &Plane<f32>, size: Size, [across, down]: [Sampling; 2]) -> Plane<f32> {
+    Plane::from_fn(size, |x, y| bilinear(image, across.position(x), down.position(y)))
 }
 
+/// Resizes as OpenCV's CUDA code does it: no half-pixel shift and no blur.
 pub fn resize(image: &Plane<f32>, size: Size) -> Plane<f32> {
-    resample(image, size, image.size().ratios_to(size))
+    resample(image, size, Sampling::from_corner(image.size().ratios_to(size)))
 }
 
-/// Carries `flow` to a larger level, on which motion is `factor` times as long.
-pub fn enlarge(flow: &Flow, size: Size, factor: f32) -> Flow {
-    let [u, v] = [&flow.u, &flow.v].map(|plane| resize(plane, size).map(|motion| motion * factor));
-    Flow { u, v }
+/// Carries `flow` to a larger level, on which u and v are longer by their factors.
+pub fn enlarge(flow: &Flow, size: Size, (sampling, factors): ([Sampling; 2], [f32; 2])) -> Flow {
+    let scaled = |plane, factor: f32| resample(plane, size, sampling).map(|motion| motion * factor);
+    Flow { u: scaled(&flow.u, factors[0]), v: scaled(&flow.v, factors[1]) }
+}
+
+/// Filters down the columns and then along the rows; `edge` maps an index into a line.
+pub fn filter(
+    image: &Plane<f32>,
+    along_x: &[f32],
+    along_y: &[f32],
+    edge: fn(isize, usize) -> usize,
+) -> Plane<f32> {
+    let size = image.size();
+    let sum = |weights: &[f32], centre: usize, len: usize, sample: &dyn Fn(usize) -> f32| -> f32 {
+        let first = centre as isize - (weights.len() / 2) as isize;
+        weights.iter().zip(first..).map(|(weight, i)| weight * sample(edge(i, len))).sum()
+    };
+    let columns = Plane::from_fn(size, |x, y| sum(along_y, y, size.height, &|y| image[(x, y)]));
+    Plane::from_fn(size, |x, y| sum(along_x, x, size.width, &|x| columns[(x, y)]))
 }

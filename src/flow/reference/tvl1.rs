@@ -4,32 +4,49 @@
 //! where g is the gradient of the warped second frame. An iteration then moves the flow toward
 //! ρ = 0 by a bounded step along g, and smooths it through one dual field p per component.
 
-use super::resample::{enlarge, resample};
-use crate::flow::filters::keys;
+use super::resample::{enlarge, filter, resample};
+use crate::flow::filters::{keys, mirrored};
 use crate::flow::{Flow, Plane, Tvl1Params};
 
 pub fn solve(a: Plane<f32>, b: Plane<f32>, params: &Tvl1Params) -> Flow {
-    let ratio = params.level_ratio();
-    let sizes = params.levels(a.size());
+    let (sizes, blur) = (params.levels(a.size()), params.blur());
     let mut pyramid = vec![[a, b]];
     for &size in &sizes[1..] {
-        let larger = pyramid[pyramid.len() - 1].each_ref();
-        pyramid.push(larger.map(|image| resample(image, size, (ratio, ratio))));
+        pyramid.push(pyramid[pyramid.len() - 1].each_ref().map(|larger| {
+            let blurred = filter(larger, &blur, &blur, mirrored);
+            resample(&blurred, size, params.shrinking(larger.size(), size))
+        }));
     }
-    let mut flow = None;
-    for [a, b] in pyramid.iter().rev() {
-        let start =
-            flow.map_or_else(|| Flow::zero(a.size()), |flow| enlarge(&flow, a.size(), ratio));
-        flow = Some(solve_level(a, b, start, params));
+    let mut flow = Flow::zero(sizes[sizes.len() - 1]);
+    for (k, [a, b]) in pyramid.iter().enumerate().rev() {
+        if k + 1 < sizes.len() {
+            flow = enlarge(&flow, a.size(), params.enlarging(flow.size(), a.size()));
+        }
+        if params.solves(k, sizes.len()) {
+            let Flow { u, v } = solve_level(a, b, flow, params);
+            flow = Flow { u: median(&u, params.median), v: median(&v, params.median) };
+        }
     }
-    flow.expect("level 0 always exists")
+    flow
+}
+
+/// The median over a square of an odd `side`, with the edges clamped.
+fn median(motion: &Plane<f32>, side: usize) -> Plane<f32> {
+    let mut values = vec![0.0; side * side];
+    Plane::from_fn(motion.size(), |x, y| {
+        let near = |centre: usize, i: usize| (centre + i) as isize - side as isize / 2;
+        for (i, value) in values.iter_mut().enumerate() {
+            *value = motion.clamped(near(x, i % side), near(y, i / side));
+        }
+        *values.select_nth_unstable_by(side * side / 2, f32::total_cmp).1
+    })
 }
 
 fn solve_level(a: &Plane<f32>, b: &Plane<f32>, mut flow: Flow, params: &Tvl1Params) -> Flow {
     let threshold = params.epsilon * params.epsilon * a.size().area() as f64;
     let mut duals = [(); 2].map(|()| Plane::from_fn(a.size(), |_, _| [0.0; 2]));
     for _ in 0..params.warps {
-        let data = linearise(a, b, &flow);
+        let data = linearise(a, b, &flow, params.skip_outside);
         // A large change buys unchecked iterations: one for each multiple of the threshold.
         let mut credit = 0.0;
         for n in 0..params.iterations {
@@ -53,7 +70,7 @@ struct DataTerm {
     c: f32,
 }
 
-fn linearise(a: &Plane<f32>, b: &Plane<f32>, flow: &Flow) -> Plane<DataTerm> {
+fn linearise(a: &Plane<f32>, b: &Plane<f32>, flow: &Flow, skip_outside: bool) -> Plane<DataTerm> {
     let [bx, by] = [(1, 0), (0, 1)].map(|(dx, dy)| {
         Plane::from_fn(b.size(), |x, y| {
             let (x, y) = (x as isize, y as isize);
@@ -62,8 +79,12 @@ fn linearise(a: &Plane<f32>, b: &Plane<f32>, flow: &Flow) -> Plane<DataTerm> {
     });
     Plane::from_fn(a.size(), |x, y| {
         let (u, v) = (flow.u[(x, y)], flow.v[(x, y)]);
-        let [warped, gx, gy] =
-            [b, &bx, &by].map(|image| bicubic(image, x as f32 + u, y as f32 + v));
+        let (to_x, to_y) = (x as f32 + u, y as f32 + v);
+        let inside = |position: f32, len: usize| (-0.5..=len as f32 - 0.5).contains(&position);
+        if skip_outside && !(inside(to_x, a.size().width) && inside(to_y, a.size().height)) {
+            return DataTerm { gx: 0.0, gy: 0.0, c: 0.0 };
+        }
+        let [warped, gx, gy] = [b, &bx, &by].map(|image| bicubic(image, to_x, to_y));
         DataTerm { gx, gy, c: warped - gx * u - gy * v - a[(x, y)] }
     })
 }

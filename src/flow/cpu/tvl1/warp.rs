@@ -21,13 +21,27 @@ const REACH: usize = TAPS / 2 + 1;
 /// The margin that B needs: the last lane of a vector may read one pixel outside the image.
 pub const MARGIN: usize = MAX_LANES + REACH + 1;
 
-/// Fills row `y` of `data` with gx, gy and c. Where the gradient is too small to use, it is 0.
-pub fn linearise(level: Level, frames: [&Image; 2], flow: &Image, y: usize, data: &mut Image) {
-    dispatch!(level, simd => linearise_row(simd, frames, flow, y, data));
+/// Fills row `y` of `data` with gx, gy and c. Where the gradient is not to be used, it is 0.
+pub fn linearise(
+    level: Level,
+    frames: [&Image; 2],
+    flow: &Image,
+    skip_outside: bool,
+    y: usize,
+    data: &mut Image,
+) {
+    dispatch!(level, simd => linearise_row(simd, frames, flow, skip_outside, y, data));
 }
 
 #[inline(always)]
-fn linearise_row<S: Simd>(simd: S, [a, b]: [&Image; 2], flow: &Image, y: usize, data: &mut Image) {
+fn linearise_row<S: Simd>(
+    simd: S,
+    [a, b]: [&Image; 2],
+    flow: &Image,
+    skip_outside: bool,
+    y: usize,
+    data: &mut Image,
+) {
     let (width, height) = (a.size().width as f32, a.size().height as f32);
     let len = span(simd, a.size().width);
     let (a, flow) = (a.line(y, 0, 0, len), flow.lines::<2>(y, 0, len));
@@ -48,7 +62,13 @@ fn linearise_row<S: Simd>(simd: S, [a, b]: [&Image; 2], flow: &Image, y: usize, 
             }
         }
         let [warped, gx, gy] = values;
-        let usable = gx.mul_add(gx, gy * gy).simd_gt(f32::EPSILON);
+        let mut usable = gx.mul_add(gx, gy * gy).simd_gt(f32::EPSILON);
+        if skip_outside {
+            let [to_x, to_y] = position;
+            usable &= to_x.min(to_y).simd_ge(-0.5)
+                & to_x.simd_le(width - 0.5)
+                & to_y.simd_le(height - 0.5);
+        }
         store(simd, out_gx, x, usable.select(gx, zero));
         store(simd, out_gy, x, usable.select(gy, zero));
         store(simd, out_c, x, (warped - load(simd, a, x)) - gx.mul_add(u, gy * v));

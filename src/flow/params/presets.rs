@@ -1,0 +1,77 @@
+//! Named sets of parameters. `docs/algorithms.md` has their errors and speeds.
+
+use super::{ParamError, Params, Pyramid, Tvl1Params};
+
+impl Params {
+    /// This algorithm's presets, by name. The first is the default.
+    pub fn presets(&self) -> Vec<(&'static str, Self)> {
+        let default = match self {
+            Self::Tvl1(_) => {
+                return tvl1_presets().map(|(name, params)| (name, Self::Tvl1(params))).into();
+            }
+            Self::Farneback(_) => Self::Farneback(Default::default()),
+            Self::Brox(_) => Self::Brox(Default::default()),
+        };
+        // The earlier tools give these the same parameters with either version of OpenCV.
+        vec![("opencv4", default), ("opencv2", default)]
+    }
+
+    /// The parameters of this algorithm's preset `name`.
+    pub fn preset(&self, name: &str) -> Result<Self, ParamError> {
+        let presets = self.presets();
+        let found = presets.iter().find(|(known, _)| *known == name);
+        found.map(|&(_, params)| params).ok_or_else(|| ParamError::Preset {
+            algorithm: self.name(),
+            name: name.to_owned(),
+            valid: presets.iter().map(|(name, _)| *name).collect(),
+        })
+    }
+}
+
+fn tvl1_presets() -> [(&'static str, Tvl1Params); 4] {
+    let opencv4 = Tvl1Params::default();
+    let opencv2 = Tvl1Params { pyramid: Pyramid::Halving, scale_step: 0.5, ..opencv4 };
+    // A level of a few pixels is what finds motion of a third of the frame.
+    let deep = Tvl1Params {
+        lambda: 0.3,
+        pyramid: Pyramid::Smooth,
+        scales: 100,
+        epsilon: 0.0,
+        median: 5,
+        skip_outside: true,
+        ..opencv4
+    };
+    let accurate = Tvl1Params { min_side: 5, iterations: 40, ..deep };
+    // A loose coupling lets few iterations move the flow far.
+    let fast = Tvl1Params {
+        theta: 0.8,
+        scale_step: 0.5,
+        min_side: 4,
+        finest_level: 1,
+        warps: 3,
+        iterations: 20,
+        ..deep
+    };
+    [("opencv4", opencv4), ("opencv2", opencv2), ("accurate", accurate), ("fast", fast)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn presets_are_in_range_and_start_with_the_default() {
+        for params in Params::defaults() {
+            assert_eq!(params.presets()[0], ("opencv4", params));
+            for (name, preset) in params.presets() {
+                assert_eq!((preset.validate(), params.preset(name)), (Ok(()), Ok(preset)));
+            }
+        }
+    }
+
+    #[test]
+    fn a_preset_of_another_algorithm_is_refused_with_the_valid_ones() {
+        let message = Params::Brox(Default::default()).preset("fast").unwrap_err().to_string();
+        assert_eq!(message, "brox has no preset 'fast'. Use one of: opencv4, opencv2");
+    }
+}
