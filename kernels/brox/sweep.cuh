@@ -76,7 +76,8 @@ struct SweptPatch {
     }
 
     DEVICE float4 both(float2 a, float2 b) { return make_float4(a.x, a.y, b.x, b.y); }
-    DEVICE float2 of_two(float4 two, int i) { return i == 0 ? make_float2(two.x, two.y) : make_float2(two.z, two.w); }
+    // NVRTC 10.2 miscompiles the same choice when it is written between two `make_float2` calls.
+    DEVICE float2 of_two(float4 two, int i) { return make_float2(element(two, 2 * i), element(two, 2 * i + 1)); }
 };
 
 // Whether tile number `tile` of `count` in a line writes the pixel `offset` from its start.
