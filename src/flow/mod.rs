@@ -10,6 +10,7 @@ mod filters;
 mod params;
 mod plane;
 pub mod reference;
+mod warped;
 
 pub use engine::{Cancel, Engine, Pair};
 pub use error::FlowError;
@@ -18,3 +19,4 @@ pub use params::{
     BroxParams, FarnebackParams, ParamError, Params, Pyramid, Setting, Tvl1Params, Window,
 };
 pub use plane::{Frame, Plane, Size};
+pub use warped::WarpedEngine;

@@ -1,0 +1,104 @@
+//! Warped flow: flow without the camera's motion, TSN's third input stream (Wang et al., 2016).
+//!
+//! The flow at the first frame's corners gives the camera's homography. The second frame is warped
+//! back by it, and the flow to that frame is the result.
+
+mod corners;
+mod homography;
+mod ransac;
+mod steady;
+#[cfg(test)]
+mod tests;
+
+use std::num::NonZeroUsize;
+use std::panic::resume_unwind;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+
+use self::homography::{Homography, Match};
+use super::{Cancel, Engine, Field, FieldKind, Flow, FlowError, Frame, Pair, Size};
+
+/// An engine that removes the camera's motion from the flow of another. A batch stays a batch: the
+/// other engine gets it twice.
+///
+/// ```
+/// use denseflow::flow::reference::ReferenceEngine;
+/// use denseflow::flow::{Cancel, Params, WarpedEngine};
+///
+/// let plain = ReferenceEngine::new(Params::Tvl1(Default::default()));
+/// let warped = WarpedEngine::new(Box::new(plain), std::num::NonZeroUsize::MIN, Cancel::default());
+/// ```
+pub struct WarpedEngine {
+    plain: Box<dyn Engine>,
+    threads: NonZeroUsize,
+    cancel: Cancel,
+}
+
+impl WarpedEngine {
+    /// Wraps `plain`. The work between its two passes is shared by up to `threads` threads, the
+    /// caller's included: one suits a CPU engine, and a GPU needs several.
+    pub fn new(plain: Box<dyn Engine>, threads: NonZeroUsize, cancel: Cancel) -> Self {
+        Self { plain, threads, cancel }
+    }
+
+    /// Replaces each pair's second frame by one without the camera's motion.
+    fn steady_all(&self, pairs: &mut [Pair], fields: Vec<Field>) -> Result<(), FlowError> {
+        let helpers = self.threads.get().min(pairs.len()).saturating_sub(1);
+        let (queue, cancel) = (Mutex::new(pairs.iter_mut().zip(fields)), &self.cancel);
+        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let work = || {
+            while let Some((pair, field)) = next().filter(|_| !cancel.is_cancelled()) {
+                let Field::Float(flow) = field else {
+                    unreachable!("an engine returns fields of the kind asked for");
+                };
+                let camera = camera_motion(&pair.a, &flow);
+                pair.b = Arc::new(steady::steady(&pair.a, &pair.b, &camera));
+            }
+        };
+        thread::scope(|scope| {
+            // If the system refuses a thread, the others do its share.
+            let spawn = |_| thread::Builder::new().name("warp".into()).spawn_scoped(scope, work);
+            let helpers: Vec<_> = (0..helpers).flat_map(spawn).collect();
+            work();
+            for helper in helpers {
+                helper.join().unwrap_or_else(|panic| resume_unwind(panic));
+            }
+        });
+        cancel.check()
+    }
+}
+
+/// The homography that most corners of `frame` follow, or the identity if there is none.
+fn camera_motion(frame: &Frame, flow: &Flow) -> Homography {
+    let follow = |(x, y)| {
+        let from = [x as f32, y as f32];
+        Match { from, to: [from[0] + flow.u[(x, y)], from[1] + flow.v[(x, y)]] }
+    };
+    let matches: Vec<_> = corners::strongest(frame).into_iter().map(follow).collect();
+    ransac::fit(&matches, frame.size()).unwrap_or(Homography::IDENTITY)
+}
+
+impl Engine for WarpedEngine {
+    fn compute(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Vec<Field>, FlowError> {
+        let fields = self.plain.compute(pairs, FieldKind::Float)?;
+        let mut pairs = pairs.to_vec();
+        self.steady_all(&mut pairs, fields)?;
+        self.plain.compute(&pairs, kind)
+    }
+
+    fn batch_size(&self, size: Size) -> usize {
+        self.plain.batch_size(size)
+    }
+
+    /// This also counts what a call holds only between its two passes.
+    fn host_bytes(&self, size: Size, pairs: usize, kind: FieldKind) -> usize {
+        let plain = [FieldKind::Float, kind].map(|kind| self.plain.host_bytes(size, pairs, kind));
+        let first_flow_and_frame = pairs * (FieldKind::Float.bytes_per_pixel() + 1);
+        let searches = self.threads.get().min(pairs) * corners::BYTES_PER_PIXEL;
+        plain[0].max(plain[1]) + size.area() * (first_flow_and_frame + searches)
+    }
+
+    fn release(&mut self) {
+        self.plain.release();
+    }
+}
