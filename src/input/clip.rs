@@ -1,0 +1,159 @@
+//! One video as a series of samples: pairs of grey frames, colour frames, or both.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::frames::{Frames, Source};
+use super::images::ImageFolder;
+use super::picture::{Converter, Picture};
+use super::sampling::within_limits;
+use super::video::VideoFile;
+use super::{InputError, InputKind, Sampling};
+use crate::flow::{Cancel, Frame, Pair, Size};
+
+/// What each sample holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    pub pairs: bool,
+    pub colour: bool,
+}
+
+impl Wanted {
+    pub const PAIRS: Self = Self { pairs: true, colour: false };
+}
+
+/// What becomes one number in the output.
+pub struct Sample {
+    pub pair: Option<Pair>,
+    /// The pair's later frame, or the frame itself where there are no pairs.
+    pub colour: Option<Picture>,
+}
+
+pub struct Clip {
+    frames: Frames,
+    converter: Converter,
+    sampling: Sampling,
+    wanted: Wanted,
+    /// The earlier frames of the pairs that are still open.
+    waiting: VecDeque<Arc<Frame>>,
+    passed: usize,
+    warning: Option<String>,
+    ended: bool,
+}
+
+impl Clip {
+    /// Opens a video, whose decoder may use `threads`.
+    pub fn open(
+        path: &Path,
+        kind: InputKind,
+        sampling: &Sampling,
+        wanted: Wanted,
+        threads: usize,
+    ) -> Result<Self, InputError> {
+        let source: Box<dyn Source> = match kind {
+            InputKind::Images => Box::new(ImageFolder::open(path)?),
+            InputKind::Videos | InputKind::VideoFiles => Box::new(VideoFile::open(path, threads)?),
+        };
+        let size = sampling.resize.apply(source.size());
+        if !within_limits(size) {
+            return Err(InputError::TooLarge(size));
+        }
+        Ok(Self {
+            frames: Frames::new(source, sampling.fps)?,
+            converter: Converter::new(size, sampling.colour_first),
+            sampling: sampling.clone(),
+            wanted,
+            waiting: VecDeque::new(),
+            passed: 0,
+            warning: None,
+            ended: false,
+        })
+    }
+
+    /// The size of every frame that comes out.
+    pub fn size(&self) -> Size {
+        self.converter.size()
+    }
+
+    /// An estimate of the bytes that the clip holds while it is read.
+    pub fn memory(&self) -> usize {
+        self.frames.source.memory() + (self.span() / self.sampling.stride + 1) * self.size().area()
+    }
+
+    /// The number of samples that the header suggests, for showing progress.
+    pub fn expected_samples(&self) -> usize {
+        self.frames.expected().saturating_sub(self.span()).div_ceil(self.sampling.stride)
+    }
+
+    /// The frames so far, used or not.
+    pub fn frames(&self) -> usize {
+        self.passed
+    }
+
+    /// What is doubtful about the video. It is known after the last sample.
+    pub fn warning(&self) -> Option<&str> {
+        self.warning.as_deref()
+    }
+
+    fn span(&self) -> usize {
+        if self.wanted.pairs { self.sampling.span() } else { 0 }
+    }
+
+    /// The next sample. There is none at the end, or once `cancel` was used. A video without a
+    /// single sample is an error.
+    pub fn next(&mut self, cancel: &Cancel) -> Result<Option<Sample>, InputError> {
+        let (span, stride) = (self.span(), self.sampling.stride);
+        while !self.ended && !cancel.is_cancelled() {
+            let opens = self.passed.is_multiple_of(stride);
+            let closes = self.passed.checked_sub(span).is_some_and(|i| i.is_multiple_of(stride));
+            if self.sampling.frames == Some(self.passed) {
+                self.end()?;
+            } else if !self.frames.next(opens || closes)? {
+                self.warning = self.frames.source.finish()?;
+                self.end()?;
+            } else {
+                self.passed += 1;
+                let pair = self.pair(opens, closes)?;
+                if closes {
+                    let colour = || self.converter.colour(&self.frames.picture);
+                    let colour = self.wanted.colour.then(colour).transpose()?;
+                    return Ok(Some(Sample { pair, colour }));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The pairs of the remaining samples.
+    pub fn pairs(&mut self, cancel: &Cancel) -> impl Iterator<Item = Result<Pair, InputError>> {
+        std::iter::from_fn(|| self.next(cancel).map(|sample| sample?.pair).transpose())
+    }
+
+    /// Keeps the current frame if it `opens` a pair, and returns the pair that it `closes`.
+    fn pair(&mut self, opens: bool, closes: bool) -> Result<Option<Pair>, InputError> {
+        if !self.wanted.pairs || !(opens || closes) {
+            return Ok(None);
+        }
+        let frame = Arc::new(self.converter.grey(&self.frames.picture)?);
+        let earlier = if closes { self.waiting.pop_front() } else { None };
+        if opens {
+            self.waiting.push_back(Arc::clone(&frame));
+        }
+        Ok(earlier.map(|earlier| match self.sampling.step > 0 {
+            true => Pair { a: earlier, b: frame },
+            false => Pair { a: frame, b: earlier },
+        }))
+    }
+
+    fn end(&mut self) -> Result<(), InputError> {
+        self.ended = true;
+        match self.passed {
+            0 => Err(InputError::unusable("it is shorter than one frame at this frame rate")),
+            frames if frames <= self.span() => {
+                Err(InputError::TooShort { frames, needed: self.span() + 1 })
+            }
+            _ => Ok(()),
+        }
+    }
+}

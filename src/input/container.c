@@ -1,0 +1,99 @@
+// The facts about a file that OpenCV does not pass on. They are fields of libavformat's
+// structures, whose layout changes between versions, so they are read in C. See container.rs.
+
+#include <libavcodec/avcodec.h>
+#include <libavformat/avformat.h>
+#include <stdbool.h>
+
+// Mirrors `Contents` in container.rs.
+struct contents {
+    bool video, cover, audio, decodable;
+    const char *codec;
+    int64_t packets;
+    double promised_seconds, stored_seconds;
+};
+
+static void discard(void *context, int level, const char *format, va_list arguments) {
+    (void)context, (void)level, (void)format, (void)arguments;
+}
+
+void denseflow_silence_ffmpeg(void) { av_log_set_callback(discard); }
+
+bool denseflow_has_decoder(const char *codec) {
+    const AVCodecDescriptor *descriptor = avcodec_descriptor_get_by_name(codec);
+    return descriptor && avcodec_find_decoder(descriptor->id);
+}
+
+// The stream that OpenCV decodes.
+static AVStream *first_video(const AVFormatContext *file) {
+    for (unsigned i = 0; i < file->nb_streams; i++)
+        if (file->streams[i]->codecpar->codec_type == AVMEDIA_TYPE_VIDEO) return file->streams[i];
+    return NULL;
+}
+
+static const int32_t *display_matrix(const AVStream *stream) {
+#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100)
+    const AVCodecParameters *codec = stream->codecpar;
+    const AVPacketSideData *side = av_packet_side_data_get(
+        codec->coded_side_data, codec->nb_coded_side_data, AV_PKT_DATA_DISPLAYMATRIX);
+    return side ? (const int32_t *)side->data : NULL;
+#else
+    return (const int32_t *)av_stream_get_side_data(stream, AV_PKT_DATA_DISPLAYMATRIX, NULL);
+#endif
+}
+
+// Reads the header alone. Leaves `linear` as it is if there is no matrix.
+void denseflow_display_matrix(const char *path, const char *demuxer, int32_t linear[4]) {
+    AVFormatContext *file = NULL;
+    if (avformat_open_input(&file, path, av_find_input_format(demuxer), NULL) < 0) return;
+    const AVStream *stream = first_video(file);
+    const int32_t *matrix = stream ? display_matrix(stream) : NULL;
+    if (matrix) {
+        linear[0] = matrix[0], linear[1] = matrix[1];
+        linear[2] = matrix[3], linear[3] = matrix[4];
+    }
+    avformat_close_input(&file);
+}
+
+static void read_packets(AVFormatContext *file, const AVStream *video, struct contents *found) {
+    AVPacket *packet = av_packet_alloc();
+    double start = file->start_time > 0 ? file->start_time / (double)AV_TIME_BASE : 0;
+    // Matroska's duration counts from 0, and the others' from the first timestamp.
+    if (strstr(file->iformat->name, "matroska")) start = 0;
+    for (; packet && av_read_frame(file, packet) >= 0; av_packet_unref(packet)) {
+        const AVStream *stream = file->streams[packet->stream_index];
+        found->packets += stream == video && !(packet->flags & AV_PKT_FLAG_DISCARD);
+        int64_t time = FFMAX(packet->pts, packet->dts);
+        if (time == AV_NOPTS_VALUE) continue;
+        double end = ((double)time + packet->duration) * av_q2d(stream->time_base) - start;
+        found->stored_seconds = FFMAX(found->stored_seconds, end);
+    }
+    av_packet_free(&packet);
+}
+
+// Reads the whole file. Returns whether its format is known.
+bool denseflow_contents(const char *path, struct contents *found) {
+    AVFormatContext *file = NULL;
+    if (avformat_open_input(&file, path, NULL, NULL) < 0) return false;
+    avformat_find_stream_info(file, NULL);
+    for (unsigned i = 0; i < file->nb_streams; i++) {
+        const AVStream *stream = file->streams[i];
+        bool cover = stream->disposition & AV_DISPOSITION_ATTACHED_PIC;
+        found->cover |= cover;
+        found->video |= !cover && stream->codecpar->codec_type == AVMEDIA_TYPE_VIDEO;
+        found->audio |= stream->codecpar->codec_type == AVMEDIA_TYPE_AUDIO;
+    }
+    if (found->video) {
+        const AVStream *video = first_video(file);
+        found->codec = avcodec_get_name(video->codecpar->codec_id);
+        found->decodable = avcodec_find_decoder(video->codecpar->codec_id);
+        if (!strcmp(file->iformat->name, "avi"))
+            // The duration of an AVI that was cut is scaled down to match; its frame count is not.
+            found->promised_seconds = video->nb_frames * av_q2d(video->time_base);
+        else if (file->duration_estimation_method != AVFMT_DURATION_FROM_BITRATE)
+            found->promised_seconds = FFMAX(file->duration, 0) / (double)AV_TIME_BASE;
+        read_packets(file, video, found);
+    }
+    avformat_close_input(&file);
+    return true;
+}

@@ -1,0 +1,92 @@
+//! What libavformat knows about a file and OpenCV does not tell: how it is to be shown, why it
+//! gives no frames, and whether it was cut short.
+
+use std::ffi::{CStr, CString, c_char};
+
+use super::InputError;
+use super::picture::Orientation;
+
+/// A file gets a warning when less than this share of it decodes.
+const ENOUGH: f64 = 0.9;
+
+/// Mirrors `struct contents` in container.c.
+#[repr(C)]
+#[derive(Default)]
+pub struct Contents {
+    video: bool,
+    cover: bool,
+    audio: bool,
+    decodable: bool,
+    codec: *const c_char,
+    packets: i64,
+    promised_seconds: f64,
+    stored_seconds: f64,
+}
+
+unsafe extern "C" {
+    safe fn denseflow_silence_ffmpeg();
+    fn denseflow_has_decoder(codec: *const c_char) -> bool;
+    fn denseflow_display_matrix(path: *const c_char, demuxer: *const c_char, linear: &mut [i32; 4]);
+    fn denseflow_contents(path: *const c_char, found: &mut Contents) -> bool;
+}
+
+/// Drops FFmpeg's log. OpenCV sets the log's level again and again, but leaves this alone unless
+/// `OPENCV_FFMPEG_LOGLEVEL` is set.
+pub fn silence() {
+    denseflow_silence_ffmpeg();
+}
+
+pub fn has_decoder(codec: &str) -> bool {
+    // SAFETY: the name is a C string that outlives the call.
+    CString::new(codec).is_ok_and(|name| unsafe { denseflow_has_decoder(name.as_ptr()) })
+}
+
+/// How to show the file that begins with `start`. Only two formats can say so, and only their
+/// header is read.
+pub fn orientation(path: &CStr, start: &[u8; 8]) -> Orientation {
+    let demuxer = match start.split_at(4) {
+        (_, b"ftyp" | b"moov" | b"mdat" | b"wide" | b"free" | b"skip" | b"pnot") => c"mov",
+        (b"\x1a\x45\xdf\xa3", _) => c"matroska",
+        _ => return Orientation::default(),
+    };
+    let mut linear = [1, 0, 0, 1];
+    // SAFETY: both are C strings that outlive the call.
+    unsafe { denseflow_display_matrix(path.as_ptr(), demuxer.as_ptr(), &mut linear) };
+    Orientation::of_matrix(linear)
+}
+
+/// Whether `decoded` frames are so few that the file deserves a look at its [`Contents`].
+pub fn far_fewer(decoded: usize, expected: usize) -> bool {
+    decoded + 2 < expected && (decoded as f64) < ENOUGH * expected as f64
+}
+
+impl Contents {
+    /// Reads the whole file, without decoding. Fails unless it holds a video that can be decoded.
+    pub fn read(path: &CStr) -> Result<Self, InputError> {
+        let mut found = Self::default();
+        // SAFETY: the path is a C string, and `Contents` has the layout of the C structure.
+        let known = unsafe { denseflow_contents(path.as_ptr(), &mut found) };
+        Err(InputError::unusable(match found {
+            _ if !known => "it is not a video, or its header is damaged or missing".into(),
+            Self { video: true, decodable: true, .. } => return Ok(found),
+            Self { video: true, codec, .. } => {
+                // SAFETY: with a video stream, `codec` is one of libavcodec's static names.
+                let codec = unsafe { CStr::from_ptr(codec) }.to_string_lossy();
+                format!("this build has no decoder for its codec ({codec}). Convert it with ffmpeg")
+            }
+            Self { audio: true, cover: true, .. } => {
+                "it has no video stream (audio only, with cover art)".into()
+            }
+            Self { audio: true, .. } => "it has no video stream (audio only)".into(),
+            _ => "it has no video stream".into(),
+        }))
+    }
+
+    /// Whether frames are missing, rather than the header's count being a poor guess.
+    pub fn lacks_frames(&self, decoded: usize) -> bool {
+        let packets = self.packets as usize;
+        let one_packet_a_field = packets.abs_diff(2 * decoded) <= 2;
+        self.stored_seconds < ENOUGH * self.promised_seconds
+            || (far_fewer(decoded, packets) && !one_packet_a_field)
+    }
+}

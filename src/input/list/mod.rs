@@ -1,0 +1,88 @@
+//! Lists of videos, as data sets ship them and as editors and spreadsheets save them.
+//!
+//! The text alone cannot tell `a b.mp4` from a path and a label, so the parser asks which reading
+//! of a line names something that exists.
+
+mod plain;
+mod table;
+mod text;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+pub use text::is_text;
+
+use crate::text::{cause, path_of, shown};
+
+const MAX_BYTES: u64 = 1 << 30;
+const MAX_LINES: usize = 10_000_000;
+const MAX_LINE_BYTES: usize = 65_536;
+
+/// Finds the video that a list spells so, if there is one.
+pub type Locate<'a> = &'a dyn Fn(&Path) -> Option<PathBuf>;
+
+/// One video of a list.
+#[derive(Debug, PartialEq)]
+pub struct Entry {
+    /// Counting from 1.
+    pub line: usize,
+    /// The path as the list gives it, with forward slashes.
+    pub spelled: PathBuf,
+    /// What [`Locate`] made of it.
+    pub found: Option<PathBuf>,
+    pub label: Option<String>,
+}
+
+impl Entry {
+    /// The entry for the first spelling of `path` that exists, or else for the likeliest.
+    fn new(line: usize, path: &[u8], label: &[u8], locate: Locate) -> Self {
+        let spellings = text::spellings(path);
+        let existing = spellings.iter().find_map(|bytes| Some((bytes, locate(path_of(bytes))?)));
+        let (spelled, found) = match existing {
+            Some((bytes, found)) => (path_of(bytes).into(), Some(found)),
+            None => (path_of(&text::forward_slashes(path)).into(), None),
+        };
+        let label = (!label.is_empty()).then(|| text::to_utf8(label).into_owned());
+        Self { line, spelled, found, label }
+    }
+}
+
+/// The entries of the list at `path`. There is at least one.
+pub fn read(path: &Path, locate: Locate) -> Result<Vec<Entry>, String> {
+    let read = || {
+        let too_large = || format!("it is above the limit of {} GiB. Split it", MAX_BYTES >> 30);
+        let file = File::open(path).map_err(|error| cause(&error))?;
+        if file.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
+            return Err(too_large());
+        }
+        let mut bytes = Vec::new();
+        let length = file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(|e| cause(&e))?;
+        if length as u64 > MAX_BYTES { Err(too_large()) } else { parse(&bytes, locate) }
+    };
+    read().map_err(|problem| format!("cannot read the list {}: {problem}", shown(path)))
+}
+
+pub fn parse(bytes: &[u8], locate: Locate) -> Result<Vec<Entry>, String> {
+    let text = text::normalise(bytes)?;
+    for (line, number) in lines(&text) {
+        if number > MAX_LINES {
+            return Err(format!("it is above the limit of {MAX_LINES} lines. Split it"));
+        }
+        if line.len() > MAX_LINE_BYTES {
+            return Err(format!("line {number} is above the limit of {MAX_LINE_BYTES} bytes"));
+        }
+    }
+    let entries = match table::Header::find(&text, locate) {
+        Some(header) => header.entries(&text, locate)?,
+        None => lines(&text)
+            .filter_map(|(line, number)| plain::entry(number, line, locate).transpose())
+            .collect::<Result<_, _>>()?,
+    };
+    if entries.is_empty() { Err("it names no videos".into()) } else { Ok(entries) }
+}
+
+/// Each line with its number.
+fn lines(text: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
+    text.strip_suffix(b"\n").unwrap_or(text).split(|&byte| byte == b'\n').zip(1..)
+}

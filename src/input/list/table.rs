@@ -1,0 +1,164 @@
+//! A list that is a table with a header.
+
+use csv::ByteRecord;
+
+use super::text::{to_utf8, trim};
+use super::{Entry, Locate, lines, plain};
+use crate::input::names::is_video;
+use crate::text::path_of;
+
+/// Titles of the column with the paths, the likeliest first, without case and punctuation.
+const PATH_TITLES: &str = "path filepath videopath relativepath filename videofile file video \
+    videoname videos clip clipname clippath folder framedir videoid name";
+const LABEL_TITLES: &str =
+    "label labelid classid class labels classname category action tag target";
+/// How many lines of titles and notes may stand above the header.
+const MAX_PREAMBLE: usize = 30;
+
+pub struct Header {
+    line: usize,
+    /// With `None`, the rows are read like those of a list without a header.
+    delimiter: Option<u8>,
+    titles: Vec<String>,
+    path: PathColumns,
+    label: Option<usize>,
+}
+
+enum PathColumns {
+    One(usize),
+    /// Kinetics' table has the parts of a file's name instead.
+    Kinetics {
+        id: usize,
+        start: usize,
+        end: usize,
+    },
+}
+
+fn reader(text: &[u8], delimiter: u8) -> csv::Reader<&[u8]> {
+    csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter)
+        .from_reader(text)
+}
+
+fn title(cell: &[u8]) -> String {
+    to_utf8(cell).chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+impl Header {
+    /// The header among the lines above the first video. If a title reads like one too, it is the
+    /// lower of the two.
+    pub fn find(text: &[u8], locate: Locate) -> Option<Self> {
+        let names_video =
+            |&(line, number): &(&[u8], usize)| match plain::entry(number, line, locate) {
+                Ok(entry) => entry.is_some_and(|e| e.found.is_some() || is_video(&e.spelled)),
+                Err(_) => true,
+            };
+        let filled = lines(text).filter(|(line, _)| !trim(line).is_empty());
+        let preamble = filled.take(MAX_PREAMBLE).take_while(|line| !names_video(line));
+        let headers = preamble.filter_map(|(line, number)| Self::parse(line, number));
+        headers.reduce(|upper, lower| if lower.titles == upper.titles { upper } else { lower })
+    }
+
+    fn parse(text: &[u8], line: usize) -> Option<Self> {
+        b"\t;,| ".iter().find_map(|&delimiter| {
+            let cells = reader(text, delimiter).into_byte_records().next()?.ok()?;
+            let titles: Vec<_> = cells.iter().map(title).collect();
+            let column = |wanted: &str| {
+                wanted.split(' ').find_map(|wanted| titles.iter().position(|t| t == wanted))
+            };
+            let kinetics = || {
+                let (id, start) = (column("youtubeid")?, column("timestart")?);
+                Some(PathColumns::Kinetics { id, start, end: column("timeend")? })
+            };
+            let path = column(PATH_TITLES).map(PathColumns::One).or_else(kinetics)?;
+            let label = column(LABEL_TITLES);
+            // Spaces separate `path label`, but also the words of a comment or a sentence.
+            let is_plain = delimiter == b' ';
+            if (is_plain && label.is_none() && titles.len() > 1) || (!is_plain && titles.len() < 2)
+            {
+                return None;
+            }
+            Some(Self { line, delimiter: (!is_plain).then_some(delimiter), titles, path, label })
+        })
+    }
+
+    pub fn entries(&self, text: &[u8], locate: Locate) -> Result<Vec<Entry>, String> {
+        let Some(delimiter) = self.delimiter else {
+            let rows = lines(text).skip(self.line);
+            return rows.filter_map(|(row, n)| plain::entry(n, row, locate).transpose()).collect();
+        };
+        let start: usize = lines(text).take(self.line).map(|(line, _)| line.len() + 1).sum();
+        let body = text.get(start..).unwrap_or_default();
+        let count = |bytes: &[u8], wanted| bytes.iter().filter(|&&byte| byte == wanted).count();
+        let (mut reader, mut cells) = (reader(body, delimiter), ByteRecord::new());
+        let (mut entries, mut offset, mut next_line) = (Vec::new(), 0, self.line + 1);
+        while reader.read_byte_record(&mut cells).map_err(|error| error.to_string())? {
+            // The reader passes over empty lines, and a quoted cell may span several.
+            let consumed = &body[offset..reader.position().byte() as usize];
+            let line = next_line + consumed.iter().take_while(|&&byte| byte == b'\n').count();
+            let row = consumed.trim_ascii();
+            offset += consumed.len();
+            next_line += count(consumed, b'\n');
+            if row.contains(&b'\n') && count(row, b'"') % 2 == 1 {
+                return Err(format!("line {line} opens a quote that is never closed"));
+            }
+            entries.extend(self.entry(line, row, &cells, locate)?);
+        }
+        Ok(entries)
+    }
+
+    fn entry(
+        &self,
+        line: usize,
+        row: &[u8],
+        cells: &ByteRecord,
+        locate: Locate,
+    ) -> Result<Option<Entry>, String> {
+        let cell = |column: usize| trim(cells.get(column).unwrap_or_default());
+        let repeats_header = cells.iter().zip(&self.titles).all(|(c, t)| title(c) == *t);
+        if repeats_header || cells.iter().all(|cell| trim(cell).is_empty()) {
+            return Ok(None);
+        }
+        let label = self.label.map(cell).unwrap_or_default();
+        match self.path {
+            PathColumns::One(column) => {
+                let path = cell(column);
+                let entry = (!path.is_empty()).then(|| Entry::new(line, path, label, locate));
+                if entry.as_ref().is_some_and(|entry| entry.found.is_some()) {
+                    return Ok(entry);
+                }
+                // The row may be a comment, or have a path with an unquoted delimiter in it.
+                match plain::entry(line, row, locate)? {
+                    Some(other) if other.found.is_none() => {
+                        entry.map(Some).ok_or(format!("line {line} has no path"))
+                    }
+                    Some(_) if is_video(path_of(path)) => Ok(entry),
+                    other => Ok(other),
+                }
+            }
+            PathColumns::Kinetics { .. } if row.starts_with(b"# ") => Ok(None),
+            PathColumns::Kinetics { id, start, end } => {
+                let (start, end) = (seconds(line, cell(start))?, seconds(line, cell(end))?);
+                let file = format!("{}_{start:06}_{end:06}.mp4", to_utf8(cell(id)));
+                let class = to_utf8(label);
+                let entries = [class.to_string(), class.replace(' ', "_"), String::new()]
+                    .map(|class| if class.is_empty() { file.clone() } else { class + "/" + &file });
+                let entry = |path: &String| Entry::new(line, path.as_bytes(), label, locate);
+                let found = entries.iter().map(entry).find(|entry| entry.found.is_some());
+                Ok(found.or_else(|| Some(entry(&entries[0]))))
+            }
+        }
+    }
+}
+
+/// A whole number, which a spreadsheet may have given a fraction of zeros.
+fn seconds(line: usize, cell: &[u8]) -> Result<u32, String> {
+    let text = to_utf8(cell);
+    let whole = match text.split_once(['.', ',']) {
+        Some((whole, zeros)) if zeros.len() < 3 && zeros.bytes().all(|byte| byte == b'0') => whole,
+        _ => &text,
+    };
+    whole.parse().map_err(|_| format!("line {line} has {text:?} where whole seconds should be"))
+}

@@ -1,0 +1,27 @@
+//! Finds the videos of a job and turns each into pairs of grey frames. Nothing here knows how
+//! flow is computed or what the output files are called.
+
+mod clip;
+mod container;
+mod error;
+mod find;
+mod frames;
+mod identity;
+mod images;
+pub(crate) mod list;
+mod names;
+mod picture;
+mod sampling;
+mod video;
+
+pub(crate) use clip::{Clip, Sample, Wanted};
+pub use error::InputError;
+pub(crate) use find::Video;
+pub use find::{InputKind, Inputs};
+pub(crate) use identity::Identity;
+pub(crate) use images::read_grey;
+pub use names::Shard;
+pub(crate) use names::{name_hash, name_in_list};
+pub(crate) use picture::{Picture, mat_of};
+pub use sampling::{Resize, Sampling};
+pub(crate) use video::{decoders, use_calling_thread};

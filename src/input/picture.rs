@@ -1,0 +1,134 @@
+//! From a decoded picture to an upright grey or colour frame of the wanted size.
+
+use opencv::boxed_ref::BoxedRef;
+use opencv::core::{self, Mat, ToInputArray, ToOutputArray, Vec3b};
+use opencv::imgproc;
+use opencv::prelude::*;
+
+use crate::flow::{Frame, Plane, Size};
+
+/// A colour frame, with blue, green and red in each pixel.
+pub struct Picture(Mat);
+
+impl Picture {
+    /// The picture of `size` with these red, green and blue bytes.
+    pub fn from_rgb(size: Size, rgb: &[u8]) -> opencv::Result<Self> {
+        let rgb = Mat::new_rows_cols_with_bytes::<Vec3b>(rows(size), columns(size), rgb)?;
+        let mut bgr = Mat::default();
+        imgproc::cvt_color_def(&rgb, &mut bgr, imgproc::COLOR_RGB2BGR)?;
+        Ok(Self(bgr))
+    }
+
+    pub fn mat(&self) -> &Mat {
+        &self.0
+    }
+
+    pub(super) fn into_mat(self) -> Mat {
+        self.0
+    }
+}
+
+/// OpenCV's view of a grey plane, without a copy.
+pub fn mat_of(plane: &Plane<u8>) -> opencv::Result<BoxedRef<'_, Mat>> {
+    Mat::new_rows_cols_with_data(rows(plane.size()), columns(plane.size()), plane.samples())
+}
+
+pub fn size_of_mat(mat: &Mat) -> Size {
+    Size::new(mat.cols() as usize, mat.rows() as usize)
+}
+
+fn rows(size: Size) -> i32 {
+    size.height as i32
+}
+
+fn columns(size: Size) -> i32 {
+    size.width as i32
+}
+
+/// How a stored picture is turned and mirrored to be shown: transposed first, then flipped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Orientation {
+    pub transpose: bool,
+    pub flip_x: bool,
+    pub flip_y: bool,
+}
+
+impl Orientation {
+    /// The nearest orientation to a display matrix, which shows (x, y) at (a·x + c·y, b·x + d·y).
+    pub fn of_matrix([a, b, c, d]: [i32; 4]) -> Self {
+        let transpose = b.unsigned_abs() > a.unsigned_abs();
+        let (x, y) = if transpose { (c, b) } else { (a, d) };
+        Self { transpose, flip_x: x < 0, flip_y: y < 0 }
+    }
+
+    pub fn shown_size(self, stored: Size) -> Size {
+        if self.transpose { Size::new(stored.height, stored.width) } else { stored }
+    }
+
+    /// Makes `picture` upright, with `spare` as working space.
+    pub fn apply(self, picture: &mut Mat, spare: &mut Mat) -> opencv::Result<()> {
+        if self.transpose {
+            core::transpose(picture, spare)?;
+            std::mem::swap(picture, spare);
+        }
+        let code = match (self.flip_x, self.flip_y) {
+            (false, false) => return Ok(()),
+            (false, true) => 0,
+            (true, false) => 1,
+            (true, true) => -1,
+        };
+        core::flip(picture, spare, code)?;
+        std::mem::swap(picture, spare);
+        Ok(())
+    }
+}
+
+/// Makes frames of one size from upright BGR pictures.
+pub struct Converter {
+    size: Size,
+    colour_first: bool,
+    between: Mat,
+}
+
+impl Converter {
+    pub fn new(size: Size, colour_first: bool) -> Self {
+        Self { size, colour_first, between: Mat::default() }
+    }
+
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    pub fn grey(&mut self, picture: &Mat) -> opencv::Result<Frame> {
+        let size = self.size;
+        let mut samples = vec![0u8; size.area()];
+        // OpenCV writes into a matrix that has the right shape instead of replacing it.
+        let mut frame = Mat::new_rows_cols_with_data_mut(rows(size), columns(size), &mut samples)?;
+        if size_of_mat(picture) == size {
+            to_grey(picture, &mut frame)?;
+        } else if self.colour_first {
+            resize(picture, &mut self.between, size)?;
+            to_grey(&self.between, &mut frame)?;
+        } else {
+            to_grey(picture, &mut self.between)?;
+            resize(&self.between, &mut frame, size)?;
+        }
+        drop(frame);
+        Ok(Plane::new(size, samples))
+    }
+
+    pub fn colour(&self, picture: &Mat) -> opencv::Result<Picture> {
+        let mut resized = Mat::default();
+        resize(picture, &mut resized, self.size)?;
+        Ok(Picture(resized))
+    }
+}
+
+fn to_grey(from: &impl ToInputArray, to: &mut impl ToOutputArray) -> opencv::Result<()> {
+    imgproc::cvt_color_def(from, to, imgproc::COLOR_BGR2GRAY)
+}
+
+fn resize(from: &impl ToInputArray, to: &mut impl ToOutputArray, size: Size) -> opencv::Result<()> {
+    let size = core::Size::new(columns(size), rows(size));
+    imgproc::resize(from, to, size, 0.0, 0.0, imgproc::INTER_LINEAR)
+}

@@ -1,0 +1,112 @@
+//! Which frames of a video are used, and at what size.
+
+use serde::Serialize;
+
+use super::InputKind;
+use crate::flow::Size;
+
+/// The most pixels in a frame, after resizing.
+pub const MAX_PIXELS: usize = 8192 * 8192;
+/// The longest side of a frame, after resizing.
+pub const MAX_SIDE: usize = 32_767;
+const MAX_STEP: usize = 1000;
+const MAX_STRIDE: usize = 1_000_000;
+const MAX_FPS: f64 = 1000.0;
+
+/// Which frames of a video are used, and at what size. Counting from 0, pair k has the frames
+/// k·`stride` and k·`stride` + |`step`|.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Sampling {
+    /// Frames between a pair's two frames. Below 0, flow leads from the later to the earlier.
+    pub step: isize,
+    /// Frames between pairs.
+    pub stride: usize,
+    /// Drop or repeat frames to reach this rate first.
+    pub fps: Option<f64>,
+    /// Stop after this many frames.
+    pub frames: Option<usize>,
+    /// The size of the frames.
+    pub resize: Resize,
+    /// Resize in colour and then turn grey, instead of the other way round.
+    pub colour_first: bool,
+}
+
+impl Default for Sampling {
+    fn default() -> Self {
+        let resize = Resize::Keep;
+        Self { step: 1, stride: 1, fps: None, frames: None, resize, colour_first: false }
+    }
+}
+
+impl Sampling {
+    pub(crate) fn validate(&self, input: InputKind) -> Result<(), String> {
+        if input == InputKind::Images && self.fps.is_some() {
+            return Err("images have no frame rate to resample: use --stride, not --fps".into());
+        }
+        let Self { step, stride, .. } = self;
+        if !(1..=MAX_STEP).contains(&self.span()) {
+            return Err(format!("the step must be 1 to {MAX_STEP} frames, not {step}"));
+        }
+        if !(1..=MAX_STRIDE).contains(stride) {
+            return Err(format!("the stride must be 1 to {MAX_STRIDE} frames, not {stride}"));
+        }
+        if let Some(fps) = self.fps.filter(|&fps| !(fps > 0.0 && fps <= MAX_FPS)) {
+            return Err(format!("the frame rate must be above 0 and at most {MAX_FPS}, not {fps}"));
+        }
+        let size = match self.resize {
+            Resize::Keep => return Ok(()),
+            Resize::Exact(size) => size,
+            Resize::ShortSide(side) => Size::new(side, side),
+        };
+        if within_limits(size) {
+            return Ok(());
+        }
+        Err(format!(
+            "cannot resize to {size}: a side must be 1 to {MAX_SIDE} pixels, and the limit for a \
+             frame is {MAX_PIXELS} (8192x8192)"
+        ))
+    }
+
+    /// The distance between a pair's frames.
+    pub(crate) fn span(&self) -> usize {
+        self.step.unsigned_abs()
+    }
+}
+
+pub fn within_limits(size: Size) -> bool {
+    let fits = |side| (1..=MAX_SIDE).contains(&side);
+    fits(size.width) && fits(size.height) && size.area() <= MAX_PIXELS
+}
+
+/// How the size of a frame follows from the size at which it is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Resize {
+    /// It stays.
+    Keep,
+    /// This size, whatever the aspect ratio.
+    Exact(Size),
+    /// Larger or smaller, so that the shorter side has this length.
+    ShortSide(usize),
+}
+
+impl Resize {
+    pub(crate) fn apply(self, shown: Size) -> Size {
+        match self {
+            Self::Keep => shown,
+            Self::Exact(size) => size,
+            Self::ShortSide(wanted) => {
+                let short = shown.width.min(shown.height);
+                let scale = |side: usize| (side * wanted + short / 2) / short;
+                Size::new(scale(shown.width), scale(shown.height))
+            }
+        }
+    }
+
+    /// The size that a common video would get, if the setting decides it.
+    pub(crate) fn typical(self) -> Option<Size> {
+        (self != Self::Keep).then(|| self.apply(Size::new(1920, 1080)))
+    }
+}
