@@ -1,0 +1,131 @@
+//! Names, encodes and stores what was computed. Nothing here knows of devices.
+//!
+//! A [`Destination`] hands out a [`Claim`] on each video. The [`Encoder`]s turn samples into
+//! bytes, on many threads. The video's one [`Sink`] takes them in order and writes them where no
+//! loader looks. Then the claim publishes them.
+
+mod colour;
+mod encode;
+mod error;
+mod files;
+mod index;
+mod layout;
+mod lock;
+mod prefixes;
+mod publish;
+pub(crate) mod record;
+mod single;
+mod sink;
+mod tree;
+mod verify;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use encode::{Encoded, Encoder};
+pub use error::WriteError;
+pub(crate) use index::index;
+pub use layout::Layout;
+pub(crate) use layout::Stream;
+pub(crate) use record::Record;
+pub(crate) use single::{FlowFile, write_flow};
+pub(crate) use sink::{Sink, open_sink};
+pub(crate) use verify::verify;
+
+use crate::input::Identity;
+use crate::job::Job;
+
+/// Where the files of a job go.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Output {
+    /// Any number of videos under one folder, with records that let a run resume.
+    Tree {
+        /// The folder.
+        root: PathBuf,
+        /// The names within it.
+        layout: Layout,
+    },
+    /// One video, as `<prefix>_00001.jpg` and so on, without a record.
+    Prefixes {
+        /// For the motion to the right.
+        x: PathBuf,
+        /// For the motion downward.
+        y: PathBuf,
+        /// For the colour frames.
+        image: PathBuf,
+    },
+}
+
+impl Output {
+    pub(crate) fn validate(&self) -> Result<(), String> {
+        match self {
+            Self::Tree { root, .. } if root.as_os_str().is_empty() => {
+                Err("the output folder has no name".into())
+            }
+            Self::Tree { .. } => Ok(()),
+            Self::Prefixes { x, y, image } => match Self::clash([x, y, image]) {
+                Some(_) => Err("two kinds of file have one prefix".into()),
+                None => Ok(()),
+            },
+        }
+    }
+
+    /// The indices of two prefixes that would give the same files.
+    pub(crate) fn clash(prefixes: [&PathBuf; 3]) -> Option<(usize, usize)> {
+        let places = prefixes.map(|prefix| prefixes::place(prefix));
+        [(0, 1), (0, 2), (1, 2)].into_iter().find(|&(a, b)| places[a] == places[b])
+    }
+
+    pub(crate) fn root(&self) -> Option<&Path> {
+        match self {
+            Self::Tree { root, .. } => Some(root),
+            Self::Prefixes { .. } => None,
+        }
+    }
+}
+
+/// The place where `job` writes. Nothing is created yet.
+pub(crate) fn destination(job: &Job) -> Box<dyn Destination> {
+    match &job.output {
+        Output::Tree { root, layout } => Box::new(tree::Tree::new(root, layout, job)),
+        Output::Prefixes { x, y, image } => Box::new(prefixes::Prefixes::new([x, y, image], job)),
+    }
+}
+
+/// The place where a job writes.
+pub(crate) trait Destination: Sync {
+    /// Creates the place and makes sure that it can be written. Claims need this first.
+    fn prepare(&mut self) -> Result<(), WriteError>;
+
+    /// The video's record, if its files are complete and are what this job would write.
+    fn finished(&self, name: &Path, input: &Identity) -> Result<Option<Record>, WriteError>;
+
+    /// The right to write a video, or `None` while another process has it.
+    fn claim(&self, name: &Path) -> Result<Option<Box<dyn Claim + '_>>, WriteError>;
+}
+
+/// The right to write one video. Dropping it removes whatever was not published.
+pub(crate) trait Claim: Send {
+    /// One target for each of the job's streams, in their order.
+    fn targets(&self) -> &[Target];
+
+    /// Replaces the video's earlier files with the staged ones. Warnings are added to `record`.
+    fn publish(&mut self, record: &mut Record) -> Result<(), WriteError>;
+}
+
+/// Where one stream of a video is written.
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    /// The final names, with a count of 0.
+    pub files: files::FileSet,
+    /// The folder that `files` is relative to.
+    pub root: PathBuf,
+    /// The folder that stands in for theirs until they are published. The sink creates it.
+    pub staging: PathBuf,
+}
+
+impl Target {
+    pub fn folder(&self) -> PathBuf {
+        self.root.join(&self.files.folder)
+    }
+}

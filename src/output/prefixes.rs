@@ -1,0 +1,121 @@
+//! One video's files under prefixes that may lie anywhere. There is no place for a record, so
+//! every run writes anew, and none deletes anything.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use super::files::FileSet;
+use super::publish::{create_folder, move_files};
+use super::{Claim, Destination, Record, Target, WriteError};
+use crate::input::{Identity, name_hash};
+use crate::job::Job;
+use crate::text::shown;
+
+/// The folder of a prefix, and what stands before the number in each file's name.
+fn split(prefix: &Path) -> (PathBuf, PathBuf) {
+    let mut start = prefix.as_os_str().to_owned();
+    start.push("_");
+    let start = Path::new(&start);
+    let folder = start.parent().filter(|folder| !folder.as_os_str().is_empty());
+    (folder.unwrap_or(Path::new(".")).into(), start.file_name().unwrap_or_default().into())
+}
+
+/// One spelling for all that name the same prefix.
+pub fn place(prefix: &Path) -> PathBuf {
+    let (folder, start) = split(prefix);
+    let mut place = PathBuf::new();
+    for part in std::path::absolute(&folder).unwrap_or(folder).components() {
+        if part == Component::ParentDir {
+            place.pop();
+        } else {
+            place.push(part);
+            place = place.canonicalize().unwrap_or(place);
+        }
+    }
+    place.join(start)
+}
+
+pub struct Prefixes {
+    targets: Vec<Target>,
+    fsync: bool,
+}
+
+impl Prefixes {
+    /// The prefixes are in the order of [`Stream`](super::Stream).
+    pub fn new(prefixes: [&PathBuf; 3], job: &Job) -> Self {
+        let targets = job.settings.streams().into_iter().map(|stream| {
+            let (folder, start) = split(prefixes[stream as usize]);
+            // Within the folder, so on its file system; and the same in every run, so that the
+            // next one clears what a killed one has left.
+            let staging = folder.join(format!(".denseflow-{:032x}", name_hash(&start)));
+            let files = FileSet::jpegs(folder, start, 5, 1);
+            Target { files, root: PathBuf::new(), staging }
+        });
+        Self { targets: targets.collect(), fsync: job.fsync }
+    }
+}
+
+impl Destination for Prefixes {
+    fn prepare(&mut self) -> Result<(), WriteError> {
+        self.targets.iter().try_for_each(|target| create_folder(&target.folder()))?;
+        self.claim(Path::new("")).map(drop)
+    }
+
+    fn finished(&self, _: &Path, _: &Identity) -> Result<Option<Record>, WriteError> {
+        Ok(None)
+    }
+
+    fn claim(&self, _: &Path) -> Result<Option<Box<dyn Claim + '_>>, WriteError> {
+        let mut claim = PrefixClaim { prefixes: self, locks: Vec::new() };
+        for target in &self.targets {
+            let lock = lock_empty(&target.staging).map_err(WriteError::at(&target.folder()))?;
+            claim.locks.push(lock);
+        }
+        Ok(Some(Box::new(claim)))
+    }
+}
+
+/// Creates or empties `folder`, and locks it where the file system can.
+fn lock_empty(folder: &Path) -> io::Result<File> {
+    fs::create_dir_all(folder)?;
+    let lock = File::open(folder)?;
+    if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+        return Err(io::Error::other("another denseflow is writing there with the same prefix"));
+    }
+    fs::read_dir(folder)?.try_for_each(|entry| fs::remove_file(entry?.path()))?;
+    Ok(lock)
+}
+
+struct PrefixClaim<'a> {
+    prefixes: &'a Prefixes,
+    /// One for each of the first targets.
+    locks: Vec<File>,
+}
+
+impl Claim for PrefixClaim<'_> {
+    fn targets(&self) -> &[Target] {
+        &self.prefixes.targets
+    }
+
+    fn publish(&mut self, record: &mut Record) -> Result<(), WriteError> {
+        for target in self.targets() {
+            move_files(&target.staging, &target.folder(), self.prefixes.fsync)?;
+        }
+        let mut beyond =
+            record.files.iter().map(|files| files.folder.join(files.name(files.count)));
+        if let Some(stale) = beyond.find(|path| path.exists()) {
+            let stale = shown(stale);
+            record.warnings.push(format!("{stale} and later files are left from an earlier run"));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for PrefixClaim<'_> {
+    fn drop(&mut self) {
+        for target in &self.prefixes.targets[..self.locks.len()] {
+            let _ = fs::remove_dir_all(&target.staging);
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! An output tree, with its records and unfinished work under `.denseflow`.
+//!
+//! A video is published in steps that each leave a state from which the next run recovers:
+//!
+//! 1. Its record, if it has one, is renamed to `.pending`, and the files in that are removed.
+//! 2. The new record is written as `.pending`: these files are ours, but may not all be there.
+//! 3. The staged folders are renamed into place.
+//! 4. The record is renamed to `.json`.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::lock::{Lock, Locks};
+use super::publish::{self, absent_is_fine, create_folder, is_absent, sync_folder};
+use super::record::RecordError;
+use super::sink::staging_folders;
+use super::{Claim, Destination, Layout, Record, Stream, Target, WriteError};
+use crate::input::{Identity, name_hash};
+use crate::job::Job;
+use crate::text::{cause, shown};
+
+const STATE: &str = ".denseflow";
+const COMPLETE: &str = "json";
+pub const PENDING: &str = "pending";
+
+pub fn work_folder(root: &Path) -> PathBuf {
+    root.join(STATE).join("work")
+}
+
+fn records_folder(root: &Path) -> PathBuf {
+    root.join(STATE).join("records")
+}
+
+/// The path of every record under `root`, complete or pending.
+pub fn record_paths(root: &Path) -> Result<Vec<PathBuf>, String> {
+    let list = |folder: &Path| -> io::Result<Vec<_>> {
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
+    };
+    let mut paths = Vec::new();
+    let read = list(&records_folder(root)).and_then(|groups| {
+        let mut groups = groups.iter().filter(|group| group.is_dir());
+        groups.try_for_each(|group| list(group).map(|records| paths.extend(records)))
+    });
+    paths.retain(|path| path.extension().is_some_and(|end| end == COMPLETE || end == PENDING));
+    paths.sort();
+    match read {
+        Ok(()) => Ok(paths),
+        Err(error) if is_absent(&error) && root.is_dir() => Err(format!(
+            "{} has no records in {STATE}: give the folder that `denseflow extract` got as -o",
+            shown(root)
+        )),
+        Err(error) => Err(format!("cannot read {}: {}", shown(root), cause(&error))),
+    }
+}
+
+pub struct Tree {
+    root: PathBuf,
+    layout: Layout,
+    streams: Vec<Stream>,
+    settings: serde_json::Value,
+    fsync: bool,
+    locks: Option<Locks>,
+    /// What was in the work folder at the start: other processes' work, or that of killed ones.
+    leftovers: HashSet<OsString>,
+}
+
+impl Tree {
+    pub fn new(root: &Path, layout: &Layout, job: &Job) -> Self {
+        let mut settings = serde_json::json!(job.settings);
+        settings["layout"] = serde_json::json!(layout);
+        Self {
+            root: root.into(),
+            layout: layout.clone(),
+            streams: job.settings.streams(),
+            settings,
+            fsync: job.fsync,
+            locks: None,
+            leftovers: HashSet::new(),
+        }
+    }
+
+    fn record_path(&self, name: &Path, state: &str) -> PathBuf {
+        let key = key(name);
+        records_folder(&self.root).join(&key[..2]).join(key).with_extension(state)
+    }
+
+    /// Whether a record's files are all there. A folder is only listed if it has changed since
+    /// the record was completed, which keeps resuming fast.
+    fn is_intact(&self, record: &Record, path: &Path) -> io::Result<bool> {
+        let completed = fs::metadata(path).map(|file| (file.ctime(), file.ctime_nsec()))?;
+        for files in &record.files {
+            let folder = fs::metadata(self.root.join(&files.folder))?;
+            if (folder.mtime(), folder.mtime_nsec()) >= completed
+                && !files.is_present(&self.root)?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn key(name: &Path) -> String {
+    format!("{:032x}", name_hash(name))
+}
+
+/// A record that is missing or damaged is as good as none.
+fn read_record(path: &Path) -> Result<Option<Record>, WriteError> {
+    match Record::read(path) {
+        Ok(record) => Ok(Some(record)),
+        Err(RecordError::Damaged(_)) => Ok(None),
+        Err(RecordError::Io(error)) if is_absent(&error) => Ok(None),
+        Err(RecordError::Io(error)) => Err(WriteError::at(path)(error)),
+        Err(newer) => Err(WriteError::at(path)(io::Error::other(newer))),
+    }
+}
+
+impl Destination for Tree {
+    fn prepare(&mut self) -> Result<(), WriteError> {
+        let work = work_folder(&self.root);
+        for folder in [&self.root, &work, &records_folder(&self.root)] {
+            create_folder(folder)?;
+        }
+        let lock = self.root.join(STATE).join("lock");
+        self.locks = Some(Locks::open(&lock).map_err(WriteError::at(&lock))?);
+        let entries = fs::read_dir(&work).map_err(WriteError::at(&work))?;
+        self.leftovers = entries.flatten().map(|entry| entry.file_name()).collect();
+        Ok(())
+    }
+
+    fn finished(&self, name: &Path, input: &Identity) -> Result<Option<Record>, WriteError> {
+        let path = self.record_path(name, COMPLETE);
+        let record = read_record(&path)?.filter(|record| {
+            record.input == *input
+                && record.settings == self.settings
+                && self.is_intact(record, &path).unwrap_or(false)
+        });
+        if record.is_some() && self.leftovers.contains(&OsString::from(key(name))) {
+            // Claiming clears what a killed run has left.
+            self.claim(name)?;
+        }
+        Ok(record)
+    }
+
+    fn claim(&self, name: &Path) -> Result<Option<Box<dyn Claim + '_>>, WriteError> {
+        let locks = self.locks.as_ref().expect("the tree was prepared");
+        let Some(lock) = locks.try_lock(name_hash(name)) else {
+            return Ok(None);
+        };
+        let work = work_folder(&self.root).join(key(name));
+        absent_is_fine(fs::remove_dir_all(&work)).map_err(WriteError::at(&work))?;
+        let mut targets: Vec<Target> = Vec::new();
+        for &stream in &self.streams {
+            let files = self.layout.files(name, stream);
+            let shared = targets.iter().position(|other| other.files.folder == files.folder);
+            let staging = work.join(shared.unwrap_or(targets.len()).to_string());
+            targets.push(Target { files, root: self.root.clone(), staging });
+        }
+        Ok(Some(Box::new(TreeClaim { tree: self, work, targets, _lock: lock })))
+    }
+}
+
+struct TreeClaim<'a> {
+    tree: &'a Tree,
+    work: PathBuf,
+    targets: Vec<Target>,
+    _lock: Lock<'a>,
+}
+
+impl TreeClaim<'_> {
+    /// Removes the files that the record at `pending` lists.
+    fn retire(&self, pending: &Path) -> Result<(), WriteError> {
+        let Some(old) = read_record(pending)? else {
+            return Ok(());
+        };
+        if self.tree.fsync {
+            self.sync_parents(pending)?;
+        }
+        for relative in old.folders() {
+            let ours = |name: &_| old.files.iter().any(|f| f.folder == relative && f.holds(name));
+            let folder = self.tree.root.join(relative);
+            absent_is_fine(publish::remove_files(&folder, ours, &self.work.join("old")))
+                .map_err(WriteError::at(&folder))?;
+        }
+        Ok(())
+    }
+
+    /// Puts the folders between the root and `path` on the disk, as any of them may be new.
+    fn sync_parents(&self, path: &Path) -> Result<(), WriteError> {
+        let parents = path.ancestors().skip(1);
+        parents.take_while(|parent| parent.starts_with(&self.tree.root)).try_for_each(sync_folder)
+    }
+}
+
+impl Claim for TreeClaim<'_> {
+    fn targets(&self) -> &[Target] {
+        &self.targets
+    }
+
+    fn publish(&mut self, record: &mut Record) -> Result<(), WriteError> {
+        let Tree { settings, fsync, .. } = self.tree;
+        let [pending, complete] =
+            [PENDING, COMPLETE].map(|s| self.tree.record_path(&record.name, s));
+        let sync = |path: &Path| if *fsync { self.sync_parents(path) } else { Ok(()) };
+
+        if read_record(&complete)?.is_some() {
+            fs::rename(&complete, &pending).map_err(WriteError::at(&pending))?;
+        }
+        self.retire(&pending)?;
+
+        record.settings = settings.clone();
+        create_folder(pending.parent().expect("a record lies in a folder"))?;
+        publish::write_file(&pending, &record.to_bytes(), *fsync)
+            .map_err(WriteError::at(&pending))?;
+        sync(&pending)?;
+
+        for target in staging_folders(&self.targets) {
+            let moved = publish::move_folder(&target.staging, &target.folder(), *fsync);
+            if let Err(error) = moved.and_then(|()| sync(&target.folder())) {
+                // Absent is better than incomplete. If this fails too, the record stays pending.
+                let _ = self.retire(&pending).map(|()| fs::remove_file(&pending));
+                return Err(error);
+            }
+        }
+        fs::rename(&pending, &complete).map_err(WriteError::at(&complete))?;
+        sync(&complete)
+    }
+}
+
+impl Drop for TreeClaim<'_> {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.work);
+    }
+}
