@@ -1,3 +1,36 @@
 //! Dense optical flow from videos, on any NVIDIA GPU or on the CPU.
+//!
+//! [`run`] does a [`Job`], as `denseflow extract` does:
+//!
+//! ```no_run
+//! use denseflow::{Event, Job, flow::Cancel};
+//!
+//! let job = Job::new(["ucf101"], "flow");
+//! let summary = denseflow::run(&job, &Cancel::default(), |event| {
+//!     if let Event::Video(video) = event {
+//!         println!("{}: {} pairs", video.name.display(), video.pairs);
+//!     }
+//! })?;
+//! assert_eq!(summary.failed, 0);
+//! # Ok::<(), denseflow::Error>(())
+//! ```
+//!
+//! [`VideoFlow`] gives one video's flow in memory, and [`flow`] works on frames alone.
 
+pub mod cli;
+mod error;
 pub mod flow;
+mod input;
+mod job;
+mod output;
+mod pipeline;
+mod text;
+
+pub use error::Error;
+pub use input::{InputError, InputKind, Inputs, Resize, Sampling, Shard};
+pub use job::{Job, Resources, Settings};
+pub use output::{Layout, Output, WriteError};
+pub use pipeline::{
+    Device, Engines, Event, Progress, Stages, Status, Summary, VideoError, VideoFlow, VideoReport,
+    run,
+};

@@ -1,0 +1,81 @@
+//! `denseflow bench`.
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::options::{self, AlgorithmOptions, ResourceOptions};
+use super::{Exit, console};
+use crate::flow::{Cancel, Size};
+use crate::pipeline::{self, Bench};
+use crate::text::counted;
+use crate::{Error, Job, Resize, WriteError};
+
+const SAMPLE: &[u8] = include_bytes!("../../samples/pan.avi");
+
+#[derive(Debug, Args)]
+pub struct Arguments {
+    /// Videos, folders or lists. TV-L1's speed depends on them [default: a built-in clip]
+    #[arg(value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    algorithm: AlgorithmOptions,
+    /// Resize to this size
+    #[arg(long, default_value = "340x256", value_name = "WxH", value_parser = options::size)]
+    size: Size,
+    /// Use only the first frames of each video
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
+    frames: Option<u32>,
+    /// Compute the flow of every pair this many times [default: enough for half a second]
+    #[arg(long, value_name = "N")]
+    repeat: Option<NonZeroU16>,
+    /// Measure the disk of this folder [default: the temporary folder]
+    #[arg(short, long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Print the figures as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    resources: ResourceOptions,
+}
+
+impl Arguments {
+    pub fn run(mut self, cancel: &Cancel) -> Result<Exit, Error> {
+        let params = self.algorithm.params().map_err(Error::Usage)?;
+        let place = self.out.unwrap_or_else(std::env::temp_dir);
+        let scratch = tempfile::Builder::new().prefix("denseflow-bench-").tempdir_in(&place);
+        let scratch = scratch.map_err(WriteError::at(&place)).map_err(Error::unwritable)?;
+        if self.inputs.is_empty() {
+            let sample = scratch.path().join("pan.avi");
+            std::fs::write(&sample, SAMPLE).map_err(WriteError::at(&sample))?;
+            self.inputs.push(sample);
+        }
+        let mut job = Job::new(self.inputs, scratch.path());
+        job.settings.flow = Some(params);
+        job.settings.sampling.resize = Resize::Exact(self.size);
+        job.settings.sampling.frames = self.frames.map(|frames| frames as usize);
+        job.resources = self.resources.on_one_gpu(0);
+
+        let bench = pipeline::bench(&job, params, self.repeat.map(|n| n.get().into()), cancel)?;
+        bench.notices.iter().for_each(|text| console::say(format_args!("note: {text}")));
+        if self.json { console::print_json(&bench) } else { print(&bench) }?;
+        Ok(Exit::Success)
+    }
+}
+
+fn print(bench: &Bench) -> Result<(), Error> {
+    let Bench { algorithm, size, device, rates, limit, .. } = bench;
+    let pairs = counted(bench.pairs, "pair");
+    console::print_line(format_args!("{algorithm} at {size} on {device}, {pairs}"))?;
+    for (name, rate, remark) in [
+        ("decode", rates.decode, String::new()),
+        ("flow", rates.flow, "  (from frames in memory to fields in memory)".into()),
+        ("encode", rates.encode, String::new()),
+        ("disk", rates.disk, String::new()),
+        ("a run", bench.estimate, format!("  (estimated; the limit is {limit})")),
+    ] {
+        console::print_line(format_args!("{name:>7} {:>9} pairs/s{remark}", console::rate(rate)))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,181 @@
+//! `denseflow extract`, and the running of a job for every form of the command line.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::Exit;
+use super::console::{self, Console};
+use super::options::{self, AlgorithmOptions, ReportOptions, ResourceOptions};
+use crate::flow::{Cancel, Size};
+use crate::{Error, Event, InputKind, Job, Resize, Sampling, Settings, Shard};
+use crate::{VideoReport, WriteError};
+
+#[derive(Debug, Args)]
+pub struct Arguments {
+    /// Videos, folders with videos at any depth, or lists of videos
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// The output folder
+    #[arg(short, long, value_name = "OUT")]
+    out: PathBuf,
+    #[command(flatten)]
+    algorithm: AlgorithmOptions,
+    /// The motion, in pixels, that becomes 255
+    #[arg(short, long, default_value_t = 20.0, allow_negative_numbers = true)]
+    bound: f32,
+    /// Also write each pair's later frame
+    #[arg(long)]
+    rgb: bool,
+    /// Write every frame, and no flow
+    #[arg(long)]
+    no_flow: bool,
+    #[command(flatten)]
+    frames: FrameOptions,
+    #[command(flatten)]
+    run: RunOptions,
+    #[command(flatten)]
+    resources: ResourceOptions,
+    #[command(flatten)]
+    reporting: ReportOptions,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Frames")]
+struct FrameOptions {
+    /// Frames between a pair's two frames; below 0, the flow runs backward
+    #[arg(long, default_value_t = 1, value_name = "N", allow_negative_numbers = true)]
+    step: isize,
+    /// Frames between pairs
+    #[arg(long, default_value_t = 1, value_name = "N")]
+    stride: usize,
+    /// First drop or repeat frames to reach this rate, as ffmpeg's fps filter does
+    #[arg(long, value_name = "F", value_parser = options::rate)]
+    fps: Option<f64>,
+    /// Resize to this size
+    #[arg(long, value_name = "WxH", value_parser = options::size)]
+    size: Option<Size>,
+    /// Resize, up or down, so that the shorter side has this length
+    #[arg(long, value_name = "N", conflicts_with = "size")]
+    short_side: Option<usize>,
+}
+
+impl FrameOptions {
+    fn sampling(&self) -> Sampling {
+        let Self { step, stride, fps, size, short_side } = *self;
+        let resize = size.map(Resize::Exact).or(short_side.map(Resize::ShortSide));
+        Sampling {
+            step,
+            stride,
+            fps,
+            resize: resize.unwrap_or(Resize::Keep),
+            ..Sampling::default()
+        }
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Data sets")]
+struct RunOptions {
+    /// Each input, or each folder of images under it, is one video
+    #[arg(long)]
+    images: bool,
+    /// The folder that a list's paths, and the videos' names, are relative to
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+    /// Do only part I of N, counting from 0
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Redo finished videos
+    #[arg(long)]
+    force: bool,
+    /// Fail a video that would get a warning
+    #[arg(long)]
+    strict: bool,
+    /// Have each video on the disk before it counts as finished, to survive a power loss
+    #[arg(long)]
+    fsync: bool,
+    /// Only print the videos that would be done
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Arguments {
+    pub fn into_request(self) -> Result<Request, Error> {
+        let RunOptions { images, root, shard, force, strict, fsync, dry_run } = self.run;
+        let params = self.algorithm.params().map_err(Error::Usage)?;
+        let mut job = Job {
+            settings: Settings {
+                flow: (!self.no_flow).then_some(params),
+                bound: self.bound,
+                rgb: self.rgb || self.no_flow,
+                sampling: self.frames.sampling(),
+            },
+            resources: self.resources.on_all_gpus(),
+            force,
+            strict,
+            fsync,
+            dry_run,
+            ..Job::new(self.inputs, self.out)
+        };
+        job.inputs.kind = if images { InputKind::Images } else { InputKind::Videos };
+        (job.inputs.root, job.inputs.shard) = (root, shard);
+        Ok(Request { job, reporting: self.reporting })
+    }
+}
+
+/// A job, and how to tell of it.
+#[derive(Debug)]
+pub struct Request {
+    pub job: Job,
+    pub reporting: ReportOptions,
+}
+
+impl Request {
+    pub fn run(&self, cancel: &Cancel) -> Result<Exit, Error> {
+        let Self { job, reporting } = self;
+        job.validate().map_err(Error::Usage)?;
+        let mut report = reporting.report.as_deref().map(ReportFile::create).transpose()?;
+        let mut report_error = None;
+        let mut console = Console::new(job, reporting);
+        let result = crate::run(job, cancel, |event| {
+            if let (Event::Video(video), Some(file)) = (&event, &mut report)
+                && let Err(error) = file.add(video)
+            {
+                report_error.get_or_insert(error);
+                cancel.cancel();
+            }
+            console.show(&event);
+        });
+        console.close();
+        let summary = report_error.map_or(result, |error| Err(Error::Disk(error)))?;
+        console.summarise(&summary);
+        if reporting.json {
+            console::print_json(&summary)?;
+        }
+        Ok(Exit::of_failures(summary.failed))
+    }
+}
+
+/// The file of `--report`. Each line is written at once, so a killed run leaves whole lines.
+struct ReportFile<'a> {
+    path: &'a Path,
+    file: File,
+}
+
+impl<'a> ReportFile<'a> {
+    fn create(path: &'a Path) -> Result<Self, Error> {
+        // It often lies in the output folder, which is not there yet.
+        let created = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+        let file = created.and_then(|()| File::create(path)).map_err(WriteError::at(path));
+        Ok(Self { path, file: file.map_err(Error::unwritable)? })
+    }
+
+    fn add(&mut self, video: &VideoReport) -> Result<(), WriteError> {
+        let mut line = serde_json::to_vec(video).expect("every key is a string");
+        line.push(b'\n');
+        self.file.write_all(&line).map_err(WriteError::at(self.path))
+    }
+}

@@ -1,0 +1,60 @@
+//! `denseflow verify` and `denseflow index`, which read an output folder.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{Exit, console};
+use crate::text::{bytes_of, counted};
+use crate::{Error, Resources, output};
+
+#[derive(Debug, Args)]
+pub struct Verify {
+    /// The output folder of `extract`
+    out: PathBuf,
+    /// How many videos are read at once [default: the cores that the process may use]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+}
+
+impl Verify {
+    pub fn run(&self) -> Result<Exit, Error> {
+        let threads = Resources { threads: self.threads, ..Resources::default() }.thread_count();
+        let verdict = output::verify(&self.out, threads).map_err(Error::Usage)?;
+        verdict.problems.iter().try_for_each(console::print_line)?;
+        let (videos, files) = (counted(verdict.videos, "video"), counted(verdict.files, "file"));
+        match verdict.problems.len() {
+            0 => console::say(format_args!("{videos} complete, {files}")),
+            count => console::say(format_args!(
+                "{videos} complete, {}. Remove the folders named above, and run extract again",
+                counted(count, "problem")
+            )),
+        }
+        Ok(Exit::of_failures(verdict.problems.len()))
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct Index {
+    /// The output folder of `extract`
+    out: PathBuf,
+    /// Take the videos, their order and their labels from this list [default: all videos, with
+    /// their class folders numbered from 0]
+    #[arg(long, value_name = "FILE")]
+    list: Option<PathBuf>,
+}
+
+impl Index {
+    pub fn run(&self) -> Result<Exit, Error> {
+        let index = output::index(&self.out, self.list.as_deref()).map_err(Error::Usage)?;
+        let mut text = Vec::new();
+        for row in &index.rows {
+            text.extend(bytes_of(&row.name));
+            text.extend(format!(" {} {}\n", row.count, row.label).bytes());
+        }
+        console::print(&text)?;
+        index.problems.iter().for_each(|problem| console::say(format_args!("error: {problem}")));
+        Ok(Exit::of_failures(index.problems.len()))
+    }
+}

@@ -1,0 +1,113 @@
+//! The command line: turns arguments into a [`Job`](crate::Job), and events into messages.
+
+mod bench;
+mod classic;
+mod console;
+mod doctor;
+mod extract;
+mod inspect;
+mod native;
+mod options;
+mod pair;
+mod process;
+mod spelling;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::native::{Command, Native};
+pub use self::process::tune_process;
+use crate::Error;
+use crate::flow::Cancel;
+
+/// How the program ends. The numbers are its exit statuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Exit {
+    /// Everything was done.
+    Success = 0,
+    /// Some input failed, and the rest were done.
+    SomeFailed = 1,
+    /// The usage was wrong, and nothing was done.
+    Usage = 2,
+    /// The disk is full, or a GPU is lost or missing.
+    Machine = 3,
+    /// A signal has stopped the run.
+    Interrupted = 130,
+}
+
+impl Exit {
+    fn of_failures(count: usize) -> Self {
+        if count == 0 { Self::Success } else { Self::SomeFailed }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+impl From<&Error> for Exit {
+    fn from(error: &Error) -> Self {
+        match error {
+            Error::Video(_) => Self::SomeFailed,
+            Error::Usage(_) => Self::Usage,
+            Error::Disk(_) | Error::Gpu(_) | Error::Internal(_) => Self::Machine,
+            Error::Interrupted => Self::Interrupted,
+        }
+    }
+}
+
+/// Does what the `denseflow` program does with `arguments`, of which the first is its name. It
+/// handles SIGINT and SIGTERM from then on, so the process should end when it returns.
+pub fn main(arguments: Vec<OsString>) -> Exit {
+    let action = match parse(&arguments) {
+        Ok(action) => action,
+        Err(error) => {
+            let _ = error.print();
+            return if error.use_stderr() { Exit::Usage } else { Exit::Success };
+        }
+    };
+    let cancel = Cancel::default();
+    process::cancel_on_signal(&cancel);
+    action.run(&cancel).unwrap_or_else(|error| {
+        match error {
+            Error::Interrupted => console::say(&error),
+            _ => console::say(format_args!("error: {error}")),
+        }
+        Exit::from(&error)
+    })
+}
+
+/// What a command line asks for, whatever its form.
+#[derive(Debug)]
+enum Action {
+    Extract(Box<extract::Request>),
+    Native(Command),
+}
+
+impl Action {
+    fn run(self, cancel: &Cancel) -> Result<Exit, Error> {
+        match self {
+            Self::Extract(request) => request.run(cancel),
+            Self::Native(command) => command.run(cancel),
+        }
+    }
+}
+
+fn parse(arguments: &[OsString]) -> Result<Action, clap::Error> {
+    if classic::is_meant(arguments) {
+        classic::parse(arguments).map(|request| Action::Extract(Box::new(request)))
+    } else {
+        Native::try_parse_from(arguments).map(|native| Action::Native(native.command))
+    }
+}
+
+/// Parses `arguments` without acting on them, and returns what they mean or the message.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn explain(arguments: &[OsString]) -> Result<String, String> {
+    parse(arguments).map(|action| format!("{action:?}")).map_err(|error| error.to_string())
+}

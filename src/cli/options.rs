@@ -1,0 +1,122 @@
+//! The options that several commands share, and the parsers of their values.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::flow::{Params, Size};
+use crate::{Device, Resources};
+
+/// The choice of algorithm. Every form of the command line gets its [`Params`] here.
+#[derive(Debug, Args)]
+pub struct AlgorithmOptions {
+    #[arg(short, long, default_value = "tvl1", value_name = "NAME", value_parser = algorithm)]
+    #[arg(help = format!("The algorithm: {}", algorithm_names()))]
+    algorithm: Params,
+    #[command(flatten)]
+    tuning: Tuning,
+}
+
+impl AlgorithmOptions {
+    pub fn params(&self) -> Result<Params, String> {
+        self.tuning.apply(self.algorithm)
+    }
+}
+
+/// The options that change an algorithm's parameters, which the old forms take too.
+#[derive(Debug, Args)]
+pub struct Tuning {}
+
+impl Tuning {
+    pub fn apply(&self, defaults: Params) -> Result<Params, String> {
+        Ok(defaults)
+    }
+}
+
+fn algorithm_names() -> String {
+    Params::defaults().iter().map(Params::name).collect::<Vec<_>>().join(", ")
+}
+
+/// An algorithm with its default parameters.
+pub fn algorithm(name: &str) -> Result<Params, String> {
+    let name = match name.to_ascii_lowercase().as_str() {
+        "farn" => "farneback".into(),
+        other => other.replace(['-', '_'], ""),
+    };
+    let known = Params::defaults().into_iter().find(|params| params.name() == name);
+    known.ok_or_else(|| format!("expected one of {}", algorithm_names()))
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Resources")]
+pub struct ResourceOptions {
+    /// auto (a GPU if one works), cpu, cuda, or cuda:0,2
+    #[arg(long, default_value = "auto")]
+    device: Device,
+    /// Threads for each stage [default: the cores that the process may use]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// The most host memory, such as 512M or 4G [default: about 1.3G]
+    #[arg(long, value_name = "SIZE", value_parser = bytes)]
+    memory: Option<usize>,
+    /// The most memory on each GPU [default: what is needed and free]
+    #[arg(long, value_name = "SIZE", value_parser = bytes)]
+    gpu_memory: Option<usize>,
+}
+
+impl ResourceOptions {
+    pub fn on_all_gpus(&self) -> Resources {
+        let Self { threads, memory, gpu_memory, .. } = *self;
+        Resources { device: self.device.clone(), threads, memory, gpu_memory }
+    }
+
+    /// With the GPU `ordinal`, unless `--device` names another.
+    pub fn on_one_gpu(&self, ordinal: usize) -> Resources {
+        Resources { device: self.device.narrowed(ordinal), ..self.on_all_gpus() }
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Reporting")]
+pub struct ReportOptions {
+    /// Print the summary as JSON on standard output
+    #[arg(long)]
+    pub json: bool,
+    /// Write one line of JSON for each video
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// Name each video, and say which stage limits the run
+    #[arg(short, long)]
+    pub verbose: bool,
+}
+
+/// `340x256`.
+pub fn size(text: &str) -> Result<Size, &'static str> {
+    let side = |text: &str| text.trim().parse::<u32>().ok().filter(|&side| side > 0);
+    let parse = |(width, height)| Some(Size::new(side(width)? as usize, side(height)? as usize));
+    text.split_once(['x', 'X', '×']).and_then(parse).ok_or("expected WIDTHxHEIGHT, such as 340x256")
+}
+
+/// `512M`, `1.5G`, `2GiB`: powers of 1024.
+pub fn bytes(text: &str) -> Result<usize, &'static str> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let shift = match unit.to_ascii_lowercase().as_str() {
+        "" | "b" => Some(0),
+        "k" | "kb" | "kib" => Some(10),
+        "m" | "mb" | "mib" => Some(20),
+        "g" | "gb" | "gib" => Some(30),
+        "t" | "tb" | "tib" => Some(40),
+        _ => None,
+    };
+    let bytes = shift.zip(number.trim().parse::<f64>().ok()).map(|(s, n)| n * 2f64.powi(s));
+    let bytes = bytes.filter(|bytes| (2f64.powi(20)..2f64.powi(56)).contains(bytes));
+    bytes.map(|bytes| bytes as usize).ok_or("expected at least 1M, with a unit, such as 512M or 4G")
+}
+
+/// `25`, `29.97`, `30000/1001`.
+pub fn rate(text: &str) -> Result<f64, &'static str> {
+    let (frames, seconds) = text.split_once('/').unwrap_or((text, "1"));
+    let parts = frames.parse::<f64>().ok().zip(seconds.parse::<f64>().ok());
+    parts.map(|(frames, seconds)| frames / seconds).ok_or("expected 25, 29.97 or 30000/1001")
+}

@@ -1,0 +1,56 @@
+//! What belongs to the whole process: signals, the allocator and limits.
+
+use std::time::Duration;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::{Exit, console};
+use crate::flow::Cancel;
+
+/// How long a run has to clear up after a signal. What it leaves, the next run clears.
+const GRACE: Duration = Duration::from_millis(1500);
+
+/// Sets up the allocator and the limits for a process that does nothing but extraction.
+///
+/// # Safety
+/// No other thread may exist yet.
+pub unsafe fn tune_process() {
+    // SAFETY: no other thread is allocating, and these calls take plain numbers.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        // Small frames are reused from the heap, since fresh pages for each would cost more than
+        // decoding it. Large ones go back to the system, or each thread's heap would keep its peak.
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
+        libc::mallopt(libc::M_TOP_PAD, 2 << 20);
+    }
+    // A limit on the size of files is then reported like a full disk.
+    // SAFETY: ignoring a signal runs no code.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+
+    let mut files = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls get a pointer to one `rlimit`.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut files) == 0 {
+            files.rlim_cur = files.rlim_max;
+            libc::setrlimit(libc::RLIMIT_NOFILE, &files);
+        }
+    }
+}
+
+/// Uses `cancel` at SIGINT or SIGTERM, and ends the process if it is still there after [`GRACE`].
+pub fn cancel_on_signal(cancel: &Cancel) {
+    let cancel = cancel.clone();
+    let Ok(mut signals) = Signals::new([SIGINT, SIGTERM]) else {
+        return;
+    };
+    let _ = std::thread::Builder::new().name("signals".into()).spawn(move || {
+        if signals.forever().next().is_some() {
+            cancel.cancel();
+            std::thread::sleep(GRACE);
+            console::say(crate::Error::Interrupted);
+            signal_hook::low_level::exit(Exit::Interrupted as i32);
+        }
+    });
+}
