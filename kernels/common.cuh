@@ -34,6 +34,13 @@ DEVICE int pixel_x() { return blockIdx.x * blockDim.x + threadIdx.x; }
 DEVICE int pixel_y() { return blockIdx.y * blockDim.y + threadIdx.y; }
 DEVICE int image_index() { return blockIdx.z; }
 
+// Where the samples of a resampled line lie in the original.
+struct Sampling {
+    float step, offset;
+
+    METHOD float position(int i) const { return fmaxf(i * step + offset, 0.0f); }
+};
+
 // The two samples of a line between which a position lies, with the ends clamped.
 struct Between {
     int low, high;

@@ -4,19 +4,19 @@
 struct EnlargeFlow {
     Stack<const float2> from;
     Stack<float2> to;
-    float ratio_x, ratio_y;
-    float factor;  // how much longer motion is on the larger level
+    Sampling across, down;
+    float factor_u, factor_v;  // how much longer motion is on the larger level
 };
 
 KERNEL enlarge_flow(const EnlargeFlow args) {
     const int x = pixel_x(), y = pixel_y(), pair = image_index();
     if (x >= args.to.width || y >= args.to.height) return;
-    const Between column(x * args.ratio_x, args.from.width), row(y * args.ratio_y, args.from.height);
+    const Between column(args.across.position(x), args.from.width), row(args.down.position(y), args.from.height);
     const Bilinear weights(column.fraction, row.fraction);
     const float2 a = args.from.at(pair, column.low, row.low), b = args.from.at(pair, column.high, row.low);
     const float2 c = args.from.at(pair, column.low, row.high), d = args.from.at(pair, column.high, row.high);
-    args.to.at(pair, x, y) = make_float2(weights.mix(a.x, b.x, c.x, d.x) * args.factor,
-                                         weights.mix(a.y, b.y, c.y, d.y) * args.factor);
+    args.to.at(pair, x, y) = make_float2(weights.mix(a.x, b.x, c.x, d.x) * args.factor_u,
+                                         weights.mix(a.y, b.y, c.y, d.y) * args.factor_v);
 }
 
 // Images 2i and 2i + 1 of `planes` get the two components of pair i.

@@ -2,6 +2,7 @@
 //
 // A level is solved by one of two kernels, which give the same bits: `tvl1_resident` where the
 // whole level fits in the chip's registers, and `tvl1_tiled` everywhere else.
+#include "tvl1/median.cuh"
 #include "tvl1/pyramid.cuh"
 #include "tvl1/resident.cuh"
 #include "tvl1/tiled.cuh"

@@ -31,6 +31,6 @@ pub use input::{InputError, InputKind, Inputs, Resize, Sampling, Shard};
 pub use job::{Job, Resources, Settings};
 pub use output::{Layout, Output, WriteError};
 pub use pipeline::{
-    Device, Engines, Event, Progress, Stages, Status, Summary, VideoError, VideoFlow, VideoReport,
-    run,
+    Device, Engines, Event, GpuUse, Progress, Stages, Status, Summary, VideoError, VideoFlow,
+    VideoReport, run,
 };

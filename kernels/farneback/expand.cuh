@@ -1,45 +1,6 @@
 // What is computed once per frame and level: the level's image and its polynomial expansion.
 #pragma once
-#include "../common.cuh"
-
-// Blurs and resizes along one axis. Only the samples that the resizing reads are blurred.
-template <typename T>
-struct Shrink {
-    Stack<const T> from;
-    Stack<float> to;
-    const float *blur;  // for the offsets -radius..radius
-    int radius;
-    float ratio;
-};
-
-DEVICE int mirrored(int i, int length) {
-    if (length == 1) return 0;
-    while (i < 0 || i >= length) i = i < 0 ? -i : 2 * length - 2 - i;
-    return i;
-}
-
-template <typename T>
-DEVICE float blurred(const Shrink<T> &args, const T *line, int step, int length, int centre) {
-    float sum = 0.0f;
-    if (centre >= args.radius && centre + args.radius < length) {
-        const T *sample = line + (centre - args.radius) * step;
-        for (int i = 0; i <= 2 * args.radius; i++) sum = fmaf(args.blur[i], sample[i * step], sum);
-    } else {
-#pragma unroll 1
-        for (int i = 0; i <= 2 * args.radius; i++) {
-            sum = fmaf(args.blur[i], line[mirrored(centre - args.radius + i, length) * step], sum);
-        }
-    }
-    return sum;
-}
-
-template <typename T>
-DEVICE float shrunk(const Shrink<T> &args, const T *line, int step, int length, int index) {
-    const Between source(index * args.ratio, length);
-    const float low = blurred(args, line, step, length, source.low);
-    if (source.fraction == 0.0f) return low;
-    return fmaf(source.fraction, blurred(args, line, step, length, source.high) - low, low);
-}
+#include "../shrink.cuh"
 
 KERNEL farneback_shrink_columns(const Shrink<unsigned char> args) {
     const int x = pixel_x(), y = pixel_y(), frame = image_index();

@@ -11,7 +11,9 @@ struct Level {
     Stack<const float> images;  // one per frame
     Stack<float2> flow;         // one per pair: where the level starts, and then its result
     const int2 *pairs;          // the indices of each pair's two frames
+    unsigned long long *work;   // counts pixel-iterations
     int warps, iterations;
+    int skip_outside;
     int first_check;  // 1, or past the last iteration when ε is 0
     float tau, tau_over_theta, lambda_theta;
     float ticks_per_change;     // turns a squared change in pixels into ticks
@@ -26,6 +28,10 @@ DEVICE unsigned long long warp_ticks(const Level &level, float squared_change) {
         __float2ull_rn(fminf(squared_change * (1.0f / (UNIT * UNIT)) * level.ticks_per_change, most));
     for (int distance = 16; distance > 0; distance /= 2) ticks += __shfl_xor_sync(~0u, ticks, distance);
     return ticks;
+}
+
+DEVICE void count_work(const Level &level, int iterations) {
+    atomicAdd(level.work, (unsigned long long)(level.flow.width * level.flow.height) * iterations);
 }
 
 #define CONVERGED 0

@@ -5,6 +5,15 @@
 #pragma once
 #include "level.cuh"
 
+#ifndef PREFETCH
+#define PREFETCH 0
+#endif
+#ifndef MERGE
+#define MERGE 1
+#endif
+// With more threads on a multiprocessor, a patch would not fit in a thread's registers.
+const int MOST_THREADS = 384;
+
 // One value for each component of the flow, along one edge of a patch.
 struct Edge {
     float4 u, v;
@@ -65,8 +74,11 @@ DEVICE float4 column_of(const float (&values)[4][4], int column) {
 struct Isolated {
     METHOD bool above() const { return false; }
     METHOD bool below() const { return false; }
-    METHOD Edge receive_from_above() const { return Edge(); }
-    METHOD Edge receive_from_below() const { return Edge(); }
+    typedef int Raw;
+    METHOD Raw peek_above() const { return 0; }
+    METHOD Raw peek_below() const { return 0; }
+    METHOD Edge receive_from_above(Raw) const { return Edge(); }
+    METHOD Edge receive_from_below(Raw) const { return Edge(); }
     METHOD void send_up(const Edge &) const {}
     METHOD void send_down(const Edge &) const {}
 };
@@ -105,11 +117,13 @@ struct Patch {
         const Edge left = place.own->left_link;
         float change = 0.0f;
         // The top row comes last, which gives the edge from another block time to arrive.
+        typename Blocks::Raw raw = {};
 #pragma unroll
         for (int r = 3; r > 0; r--) {
+            if ((PREFETCH & 1) && r == 1) raw = blocks.peek_above();
             step_flow_row<measure>(place, r, left, {row_of(u.py, r - 1), row_of(v.py, r - 1)}, change);
         }
-        const Edge above = blocks.above() ? blocks.receive_from_above() : place.own->upper_link;
+        const Edge above = blocks.above() ? blocks.receive_from_above(raw) : place.own->upper_link;
         step_flow_row<measure>(place, 0, left, above, change);
         repeat_last_pixels(place);
 
@@ -125,13 +139,15 @@ struct Patch {
     METHOD void step_duals(const Level &level, const Place &place, const Blocks &blocks) {
         Edge right = {column_of(u.motion, 3), column_of(v.motion, 3)};
         if (place.columns > 4) right = place.own[1].left_link;
+        typename Blocks::Raw raw = {};
 #pragma unroll
         for (int r = 0; r < 3; r++) {
+            if ((PREFETCH & 2) && r == 1) raw = blocks.peek_below();
             step_duals_row(level, r, right, {row_of(u.motion, r + 1), row_of(v.motion, r + 1)});
         }
         Edge below;
         if (place.rows > 4) below = place.lower->upper_link;
-        else if (blocks.below()) below = blocks.receive_from_below();
+        else if (blocks.below()) below = blocks.receive_from_below(raw);
         else below = {row_of(u.motion, 3), row_of(v.motion, 3)};
         step_duals_row(level, 3, right, below);
         share_duals(place, blocks);
@@ -182,19 +198,28 @@ private:
         }
     }
 
-    DEVICE void step_dual(const Level &level, Component &f, int r, int c, const float4 &right, const float4 &below) {
+    // Adds the gradient's step to a dual vector, and returns what it must then be divided by.
+    DEVICE float step_dual(const Level &level, Component &f, int r, int c, const float4 &right, const float4 &below) {
         const float dx = (c < 3 ? f.motion[r][c + 1] : element(right, r)) - f.motion[r][c];
         const float dy = element(below, c) - f.motion[r][c];
-        const float length = approximate_sqrt(fmaf(dx, dx, dy * dy));
-        const float factor = approximate_reciprocal(fmaf(length, level.tau_over_theta * (1.0f / UNIT), 1.0f));
-        f.px[r][c] = fmaf(dx, level.tau, f.px[r][c]) * factor;
-        f.py[r][c] = fmaf(dy, level.tau, f.py[r][c]) * factor;
+        f.px[r][c] = fmaf(dx, level.tau, f.px[r][c]);
+        f.py[r][c] = fmaf(dy, level.tau, f.py[r][c]);
+        return fmaf(approximate_sqrt(fmaf(dx, dx, dy * dy)), level.tau_over_theta * (1.0f / UNIT), 1.0f);
+    }
+
+    DEVICE void scale_dual(Component &f, int r, int c, float factor) {
+        f.px[r][c] *= factor;
+        f.py[r][c] *= factor;
     }
 
     METHOD void step_duals_row(const Level &level, int r, const Edge &right, const Edge &below) {
         FOR_4(c) {
-            step_dual(level, u, r, c, right.u, below.u);
-            step_dual(level, v, r, c, right.v, below.v);
+            const float divisor_u = step_dual(level, u, r, c, right.u, below.u);
+            const float divisor_v = step_dual(level, v, r, c, right.v, below.v);
+            // Roots and reciprocals issue at an eighth of the rate, so one reciprocal serves both.
+            const float inverse = approximate_reciprocal(divisor_u * divisor_v);
+            scale_dual(u, r, c, MERGE ? inverse * divisor_v : approximate_reciprocal(divisor_u));
+            scale_dual(v, r, c, MERGE ? inverse * divisor_u : approximate_reciprocal(divisor_v));
         }
     }
 };

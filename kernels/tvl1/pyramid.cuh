@@ -1,7 +1,7 @@
 // The pyramid. Its images repeat their edge one pixel outward, and further on the right and
 // below until they are four pixels large, so that the warp reads them without clamping.
 #pragma once
-#include "../common.cuh"
+#include "../shrink.cuh"
 
 // The pixel, from -1, that this thread writes, and the one within the image whose value it takes.
 struct BorderedPixel {
@@ -25,19 +25,16 @@ KERNEL tvl1_base(const Tvl1Base args) {
     args.to.at(image_index(), pixel.x, pixel.y) = args.frames.at(image_index(), pixel.source_x, pixel.source_y);
 }
 
-struct Tvl1Shrink {
-    Stack<const float> from;
-    Stack<float> to;
-    float ratio;
-};
+// Its result has no border.
+KERNEL tvl1_shrink_columns(const Shrink<float> args) {
+    const int x = pixel_x(), y = pixel_y(), frame = image_index();
+    if (x >= args.to.width || y >= args.to.height) return;
+    args.to.at(frame, x, y) = shrunk(args, &args.from.at(frame, x, 0), args.from.pitch, args.from.height, y);
+}
 
-KERNEL tvl1_shrink(const Tvl1Shrink args) {
+KERNEL tvl1_shrink_rows(const Shrink<float> args) {
     const BorderedPixel pixel(args.to);
     if (!pixel.exists) return;
-    const int frame = image_index();
-    const Between column(pixel.source_x * args.ratio, args.from.width);
-    const Between row(pixel.source_y * args.ratio, args.from.height);
-    args.to.at(frame, pixel.x, pixel.y) = Bilinear(column.fraction, row.fraction).mix(
-        args.from.at(frame, column.low, row.low), args.from.at(frame, column.high, row.low),
-        args.from.at(frame, column.low, row.high), args.from.at(frame, column.high, row.high));
+    const float *row = &args.from.at(image_index(), 0, pixel.source_y);
+    args.to.at(image_index(), pixel.x, pixel.y) = shrunk(args, row, 1, args.from.width, pixel.source_x);
 }

@@ -23,7 +23,7 @@ struct Tvl1Tiled {
     unsigned *finished;  // counts pairs
     // Per pair, 64 planes of one vector per patch: two copies of the state, then the data term.
     Stack<float4> planes;
-    int side_length;  // of a tile, in patches
+    int across, down;  // the patches of a tile
     int widest_margin;
 };
 
@@ -72,12 +72,12 @@ DEVICE void store_state(const Component &f, float4 *&to, int stride) {
 // Runs `count` iterations from `now` on tile `blockIdx.x` of `pair`.
 DEVICE void run_tile(const Tvl1Tiled &args, int pair, const Progress &now, int count) {
     const Level &level = args.level;
-    const int length = args.side_length, margin = (count + 3) / 4, stride = args.planes.stride;
-    const Cover across(args.planes.width, length, margin), down(args.planes.height, length, margin);
+    const int margin = (count + 3) / 4, stride = args.planes.stride;
+    const Cover across(args.planes.width, args.across, margin), down(args.planes.height, args.down, margin);
     const int tile_x = blockIdx.x % across.count, tile_y = blockIdx.x / across.count;
     if (tile_y >= down.count) return;
     const int left = 4 * tile_x * across.step, top = 4 * tile_y * down.step;
-    const Place place(level, left, top, length, length);
+    const Place place(level, left, top, args.across, args.down);
     const bool owned = place.exists() && across.owns(tile_x, place.x / 4) && down.owns(tile_y, place.y / 4);
     // A thread without a patch reads the tile's first one, and writes nothing.
     const auto plane = [&](int index) {
@@ -100,7 +100,7 @@ DEVICE void run_tile(const Tvl1Tiled &args, int pair, const Progress &now, int c
     }
     if (now.warp == level.warps) return patch.store_flow(level, pair, place);
     if (now.n == 0) {
-        linearise(level, pair, patch, place, left, top, length, length);
+        linearise(level, pair, patch, place, left, top, args.across, args.down);
 #pragma unroll 4
         for (int i = 0; owned && i < DATA_PLANES; i++) data[(long long)i * stride] = place.own->data[i];
     }
@@ -135,7 +135,7 @@ DEVICE Progress advanced(const Level &level, Progress now, int count, unsigned l
     return {0, now.warp + warp_ends, warp_ends ? 0 : now.n, now.next_check, 1 - now.side, 0, 0};
 }
 
-KERNEL __launch_bounds__(256, 2) tvl1_tiled(const Tvl1Tiled args) {
+KERNEL __launch_bounds__(MOST_THREADS, 1) tvl1_tiled(const Tvl1Tiled args) {
     const Level &level = args.level;
     const int pair = blockIdx.y;
     Progress *progress = args.progress + pair;
@@ -150,6 +150,7 @@ KERNEL __launch_bounds__(256, 2) tvl1_tiled(const Tvl1Tiled args) {
     if (threadIdx.x == 0 && atomicAdd(&progress->arrivals, 1) == gridDim.x - 1) {
         __threadfence();
         *progress = advanced(level, now, count, atomicAdd(&progress->ticks, 0));
+        count_work(level, count);
         if (now.warp == level.warps) atomicAdd(args.finished, 1);
     }
 }

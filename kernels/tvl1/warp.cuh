@@ -29,10 +29,16 @@ struct Cubic {
     }
 };
 
+DEVICE bool is_inside(float position, int length) { return position >= -0.5f && position <= length - 0.5f; }
+
 // The data term at one pixel as (G.x, G.y, C, -1 / |G|²), with G = 2λθ·g. In this scale the
 // flow moves by G times the clamp of -(C + G·flow) / |G|² to ±½.
 DEVICE float4 data_term(const Level &level, int2 frames, int x, int y, float u, float v) {
-    const Cubic across(x + u, level.images.width), down(y + v, level.images.height);
+    const float to_x = x + u, to_y = y + v;
+    if (level.skip_outside && !(is_inside(to_x, level.images.width) && is_inside(to_y, level.images.height))) {
+        return make_float4(0.0f, 0.0f, 0.0f, 0.0f);
+    }
+    const Cubic across(to_x, level.images.width), down(to_y, level.images.height);
     // The central differences come from the same 6 x 6 pixels as the value.
     const float *row = &level.images.at(frames.y, across.first, down.first - 1);
     float value[6], slope[6];

@@ -77,5 +77,5 @@ fn print(bench: &Bench) -> Result<(), Error> {
     ] {
         console::print_line(format_args!("{name:>7} {:>9} pairs/s{remark}", console::rate(rate)))?;
     }
-    Ok(())
+    bench.gpu_use.iter().try_for_each(console::print_line)
 }

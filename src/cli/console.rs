@@ -96,6 +96,7 @@ impl<'a> Console<'a> {
             let share = |(name, busy): (_, f64)| format!("{name} {:.0}%", 100.0 * busy / seconds);
             let (shares, limit) = (summary.stages.named().map(share), summary.stages.limit());
             say(format_args!("busy: {}; the limit is {limit}", shares.join(", ")));
+            summary.gpu_use.iter().for_each(say);
         }
         let (unit, device) = (self.unit(), &summary.device);
         let work = self.job.settings.flow.map_or("no flow", |params| params.name());

@@ -15,6 +15,25 @@ pub struct Pair {
     pub b: Arc<Frame>,
 }
 
+/// How long some work would take if its kernels used a GPU to the full.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct LeastTime {
+    /// The time.
+    pub seconds: f64,
+    /// What sets it, such as `arithmetic`.
+    pub limit: &'static str,
+}
+
+impl LeastTime {
+    /// Adds `more` to `total`.
+    pub(crate) fn add(total: &mut Option<Self>, more: Option<Self>) {
+        if let Some(more) = more {
+            total.get_or_insert(Self { seconds: 0.0, ..more }).seconds += more.seconds;
+        }
+    }
+}
+
 /// Computes flow with one set of parameters, for one thread at a time.
 ///
 /// A device is kept busy by several engines, each on a thread of its own: one per core for the
@@ -33,6 +52,12 @@ pub trait Engine: Send {
 
     /// Frees that memory. The next call allocates it again.
     fn release(&mut self);
+
+    /// The least time that the hardware allows for the last call of [`compute`](Self::compute),
+    /// if the engine can tell.
+    fn least_time(&self) -> Option<LeastTime> {
+        None
+    }
 
     /// The flow of one pair, in pixels.
     fn flow(&mut self, pair: &Pair) -> Result<Flow, FlowError> {

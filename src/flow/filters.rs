@@ -2,6 +2,7 @@
 
 /// Where the samples of a resampled line lie in the original: sample i at i·`step` + `offset`,
 /// limited to the line.
+#[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Sampling {
     pub step: f32,

@@ -12,7 +12,7 @@ mod plane;
 pub mod reference;
 mod warped;
 
-pub use engine::{Cancel, Engine, Pair};
+pub use engine::{Cancel, Engine, LeastTime, Pair};
 pub use error::FlowError;
 pub use field::{Field, FieldKind, Flow, QuantisedFlow};
 pub use params::{

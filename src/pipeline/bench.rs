@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::engines::on_threads;
 use super::stream::unreadable;
-use super::{Engines, Stages, lock};
-use crate::flow::{Cancel, Field, Pair, Params, Size};
+use super::{Engines, GpuUse, Stages, lock};
+use crate::flow::{Cancel, Field, LeastTime, Pair, Params, Size};
 use crate::input::{self, Clip, Video, Wanted};
 use crate::output::{self, Encoded, Encoder};
 use crate::{Error, Job};
@@ -35,6 +35,7 @@ pub struct Bench {
     pub estimate: f64,
     /// The slowest stage.
     pub limit: &'static str,
+    pub gpu_use: Option<GpuUse>,
     #[serde(skip)]
     pub notices: Vec<String>,
 }
@@ -61,7 +62,8 @@ pub fn bench(
     let (videos, pairs) = load(job, &videos, stop)?;
     let (size, threads) = (pairs[0].a.size(), job.resources.thread_count());
 
-    let (timed_pairs, seconds, fields) = time_flow(job, &engines, &pairs, repeat)?;
+    let (Timing { pairs: timed_pairs, seconds, least }, fields) =
+        time_flow(job, &engines, &pairs, repeat)?;
     let flow = seconds / timed_pairs as f64;
     let decode = seconds_each(threads, stop, |turn| {
         let video = &videos[turn % videos.len()];
@@ -88,6 +90,7 @@ pub fn bench(
         },
         estimate: if engines.gpus() > 0 { host.max(flow) } else { host + flow }.recip(),
         limit: Stages { decode, flow, encode, disk }.limit(),
+        gpu_use: GpuUse::of(least, seconds, engines.gpus()),
         notices: engines.notices().to_vec(),
     })
 }
@@ -118,25 +121,34 @@ fn load<'a>(
     Ok((videos, pairs))
 }
 
-/// From grey frames in host memory to quantised fields in host memory. Returns the number of
-/// pairs, their time, and some of the fields.
+struct Timing {
+    pairs: usize,
+    seconds: f64,
+    least: Option<LeastTime>,
+}
+
+/// From grey frames in host memory to quantised fields in host memory. Also returns some of the
+/// fields.
 fn time_flow(
     job: &Job,
     engines: &Engines,
     pairs: &[Pair],
     repeat: Option<usize>,
-) -> Result<(usize, f64, Vec<Field>), Error> {
+) -> Result<(Timing, Vec<Field>), Error> {
     let (size, kind) = (pairs[0].a.size(), job.settings.field_kind());
     // No batch holds a pair twice, as its frames would then be prepared once for both.
     let batch = engines.batch_size(size).min(pairs.len());
     let compute = |count: usize, keep: &(dyn Fn(Vec<Field>) + Sync)| {
-        let started = Instant::now();
+        let (started, least) = (Instant::now(), Mutex::new(None));
         let result = engines.share(count.div_ceil(batch), |engine, index| {
             let numbers = index * batch..count.min((index + 1) * batch);
             let batch: Vec<_> = numbers.map(|n| pairs[n % pairs.len()].clone()).collect();
-            engine.compute(&batch, kind).map(keep)
+            keep(engine.compute(&batch, kind)?);
+            LeastTime::add(&mut lock(&least), engine.least_time());
+            Ok(())
         });
-        result.map(|()| started.elapsed().as_secs_f64())
+        let seconds = started.elapsed().as_secs_f64();
+        result.map(|()| Timing { pairs: count, seconds, least: *lock(&least) })
     };
 
     // The first call of each engine allocates, and is not timed.
@@ -147,11 +159,11 @@ fn time_flow(
 
     let mut count = pairs.len() * repeat.unwrap_or(1);
     loop {
-        let seconds = compute(count, &drop)?;
-        if repeat.is_some() || seconds >= MIN_SECONDS {
-            return Ok((count, seconds, fields));
+        let timing = compute(count, &drop)?;
+        if repeat.is_some() || timing.seconds >= MIN_SECONDS {
+            return Ok((timing, fields));
         }
-        count *= (1.5 * MIN_SECONDS / seconds).clamp(2.0, 100.0) as usize;
+        count *= (1.5 * MIN_SECONDS / timing.seconds).clamp(2.0, 100.0) as usize;
     }
 }
 

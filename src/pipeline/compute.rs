@@ -30,6 +30,7 @@ pub fn work<'a>(
         match context.clocks.flow.time(|| worker.engine.compute(&pairs, kind)) {
             Ok(fields) => {
                 drop(pairs);
+                context.clocks.add_least_time(worker.engine.least_time());
                 assert_eq!(fields.len(), batch.iter().map(|run| run.samples.len()).sum::<usize>());
                 let mut fields = fields.into_iter();
                 for mut run in batch {

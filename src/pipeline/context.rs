@@ -113,7 +113,7 @@ impl<'a> Context<'a> {
     /// Makes known which engines the run has got.
     pub fn announce(&self, engines: &Engines) {
         self.budget.divide(engines.gpus());
-        self.clocks.set_engines(engines.count());
+        self.clocks.set_engines(engines.count(), engines.gpus());
         engines.notices().iter().for_each(|text| self.notice(text.clone()));
         self.send(Message::Device(engines.device().into()));
     }

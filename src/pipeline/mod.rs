@@ -35,7 +35,7 @@ pub use self::device::Device;
 pub use self::engines::Engines;
 use self::queue::Queue;
 pub use self::report::{Event, Progress, Status, Summary, VideoError, VideoReport};
-pub use self::stages::Stages;
+pub use self::stages::{GpuUse, Stages};
 pub use self::stream::VideoFlow;
 use crate::flow::Cancel;
 use crate::{Error, Job, input, output};
@@ -65,6 +65,7 @@ pub fn run(job: &Job, cancel: &Cancel, observe: impl FnMut(Event<'_>)) -> Result
         relay(&context, &messages, cancel, observe)
     });
     summary.stages = context.clocks.stages(summary.done);
+    summary.gpu_use = context.clocks.gpu_use();
     summary.seconds = started.elapsed().as_secs_f64();
     context.into_result().map(|()| summary)
 }

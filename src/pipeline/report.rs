@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Serialize, Serializer};
 
-use super::Stages;
+use super::{GpuUse, Stages};
 use crate::flow::Size;
 use crate::input::{InputError, Video};
 use crate::output::{Record, WriteError};
@@ -161,6 +161,8 @@ pub struct Summary {
     pub device: String,
     /// How busy each stage was.
     pub stages: Stages,
+    /// How well the GPUs were used, if any was.
+    pub gpu_use: Option<GpuUse>,
 }
 
 impl Summary {

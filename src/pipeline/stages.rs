@@ -1,9 +1,13 @@
 //! How much of a run's time each stage needs, and so which of them limits it.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Instant;
 
 use serde::Serialize;
+
+use super::lock;
+use crate::flow::LeastTime;
 
 /// The seconds for which each stage was busy, on average over the threads that it could use.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -28,6 +32,30 @@ impl Stages {
     /// The name of the busiest stage.
     pub fn limit(&self) -> &'static str {
         self.named().into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map_or("", |(name, _)| name)
+    }
+}
+
+/// How near the flow's kernels came to what the GPUs can do.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct GpuUse {
+    /// The share of that limit, from 0 to 1.
+    pub share: f64,
+    /// The limit of this algorithm: `arithmetic` or `memory bandwidth`.
+    pub limit: &'static str,
+}
+
+impl GpuUse {
+    /// For work that needed `least` and took `seconds` on each of so many `gpus`.
+    pub(super) fn of(least: Option<LeastTime>, seconds: f64, gpus: usize) -> Option<Self> {
+        let available = seconds * gpus as f64;
+        least.map(|least| Self { share: least.seconds / available, limit: least.limit })
+    }
+}
+
+impl std::fmt::Display for GpuUse {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "flow uses {:.0}% of the GPU's {}", 100.0 * self.share, self.limit)
     }
 }
 
@@ -56,6 +84,8 @@ pub struct Clocks {
     pub disk: Clock,
     threads: usize,
     engines: AtomicUsize,
+    gpus: AtomicUsize,
+    least: Mutex<Option<LeastTime>>,
 }
 
 impl Clocks {
@@ -63,8 +93,19 @@ impl Clocks {
         Self { threads, ..Self::default() }
     }
 
-    pub fn set_engines(&self, engines: usize) {
+    pub fn set_engines(&self, engines: usize, gpus: usize) {
         self.engines.store(engines, Ordering::Relaxed);
+        self.gpus.store(gpus, Ordering::Relaxed);
+    }
+
+    pub fn add_least_time(&self, more: Option<LeastTime>) {
+        LeastTime::add(&mut lock(&self.least), more);
+    }
+
+    /// While flow was being computed.
+    pub fn gpu_use(&self) -> Option<GpuUse> {
+        let seconds = self.flow.seconds_each(self.engines.load(Ordering::Relaxed));
+        GpuUse::of(*lock(&self.least), seconds, self.gpus.load(Ordering::Relaxed))
     }
 
     /// The stages of a run that has done this many videos.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use denseflow::flow::{
-    Field, FieldKind, Flow, FlowError, Frame, Pair, Params, Plane, Size, Window,
+    Field, FieldKind, Flow, FlowError, Frame, Pair, Params, Plane, Pyramid, Size, Window,
 };
 use fastrand::Rng;
 use libtest_mimic::Trial;
@@ -23,7 +23,8 @@ pub fn trials(backend: Backend) -> Vec<Trial> {
     ];
     if !matches!(backend, Backend::Reference) {
         bodies.extend([
-            ("steps_match_on_edge_sizes", steps_match_on_edge_sizes as Body),
+            ("presets_match_the_reference", presets_match_the_reference as Body),
+            ("steps_match_on_edge_sizes", steps_match_on_edge_sizes),
             ("steps_match_with_random_parameters", steps_match_with_random_parameters),
             ("steps_match_far_outside_the_frame", steps_match_far_outside_the_frame),
         ]);
@@ -57,6 +58,9 @@ fn randomised(params: Params, rng: &mut Rng) -> Params {
                 (0.05 + 0.07 * rng.f64(), 0.05 + 0.2 * rng.f64(), 0.1 + 0.3 * rng.f64());
             (p.scale_step, p.iterations) = (0.4 + 0.55 * rng.f64(), rng.usize(1..=12));
             p.epsilon = rng.choice([0.0, 0.03, 0.3]).unwrap();
+            p.pyramid = rng.choice([Pyramid::Plain, Pyramid::Halving, Pyramid::Smooth]).unwrap();
+            (p.scales, p.min_side, p.finest_level) = (rng.usize(1..=3), 4, rng.usize(..=1));
+            (p.median, p.skip_outside) = (rng.choice([1, 3, 5]).unwrap(), rng.bool());
         }
         Params::Farneback(p) => {
             (p.scale_step, p.poly_sigma) = (0.46 + 0.5 * rng.f64(), 1.0 + rng.f64());
@@ -105,7 +109,7 @@ fn steps_match_on_edge_sizes(backend: Backend, params: Params) {
 
 fn steps_match_with_random_parameters(backend: Backend, params: Params) {
     let mut rng = Rng::with_seed(1);
-    for seed in 0..12 {
+    for seed in 0..24 {
         let params = randomised(params, &mut rng);
         let pair = shifted(seed, Size::new(rng.usize(1..150), rng.usize(1..100)), [1.2, 0.4]);
         assert_matches(&backend.engine(params).flow(&pair).unwrap(), params, &pair);
@@ -140,6 +144,16 @@ fn steps_match_far_outside_the_frame(backend: Backend, params: Params) {
     assert_matches(&flow, params, &pair);
 }
 
+fn presets_match_the_reference(backend: Backend, params: Params) {
+    let pair = shifted(7, Size::new(91, 58), [3.3, -1.6]);
+    for (name, preset) in params.presets() {
+        let [got, want] =
+            [backend, Backend::Reference].map(|b| b.engine(preset).flow(&pair).unwrap());
+        let distance = got.mean_distance(&want);
+        assert!(distance < 0.005, "{name} is off by {distance} px");
+    }
+}
+
 fn finds_a_known_shift(backend: Backend, params: Params) {
     let (size, motion) = (Size::new(97, 71), [1.5, -0.75]);
     let flow = backend.engine(params).flow(&shifted(3, size, motion)).unwrap();
@@ -149,6 +163,12 @@ fn finds_a_known_shift(backend: Backend, params: Params) {
 }
 
 fn tiny_and_flat_frames_give_finite_flow(backend: Backend, params: Params) {
+    for (_, preset) in params.presets() {
+        assert_finite_on_tiny_frames(backend, preset);
+    }
+}
+
+fn assert_finite_on_tiny_frames(backend: Backend, params: Params) {
     let mut engine = backend.engine(params);
     for size in [(1, 1), (1, 9), (9, 1), (2, 2), (3, 5), (33, 17)].map(|(w, h)| Size::new(w, h)) {
         let flat = |grey| Arc::new(Frame::from_fn(size, |_, _| grey));

@@ -5,6 +5,7 @@ use super::arena::{Address, Arena, Stack};
 use super::device::{Device, Kernel};
 use super::engine::{Algorithm, Batch, Shape};
 use super::field::FlowStack;
+use super::limits::Demand;
 use super::stream::{Grid, Stream};
 use crate::flow::params::Taps;
 use crate::flow::{BroxParams, FlowError, Size};
@@ -206,6 +207,16 @@ impl Algorithm for Brox {
             steps: [arena.take(padded), arena.take(padded)],
             system: arena.take(SYSTEM_PLANES * padded),
         }
+    }
+
+    fn demand(&self, shape: Shape, _: u64) -> Demand {
+        // A round makes its system from the errors, the flow and the step. A launch of sweeps
+        // reads the system, and reads and writes the step.
+        let (system, launches) =
+            (4 * SYSTEM_PLANES, self.params.sweeps.div_ceil(SWEEPS_PER_LAUNCH));
+        let round = (32 + 8 + 8 + system) + launches * (system + 8 + 8);
+        let pixels: usize = self.params.levels(shape.size).iter().map(|size| size.area()).sum();
+        Demand::Bytes((round * pixels * self.params.rounds * shape.pairs) as f64)
     }
 
     fn solve(

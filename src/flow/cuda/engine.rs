@@ -9,11 +9,12 @@ use bytemuck::Pod;
 use super::CudaError;
 use super::arena::{Address, Arena, Stack};
 use super::field::{FieldKernels, FlowStack};
+use super::limits::{Demand, Limits};
 use super::pool::{Pool, block_bytes};
 use super::stream::{Pinned, Stream};
 use crate::flow::engine::common_size;
 use crate::flow::{
-    Engine, Field, FieldKind, Flow, FlowError, Frame, Pair, Plane, QuantisedFlow, Size,
+    Engine, Field, FieldKind, Flow, FlowError, Frame, LeastTime, Pair, Plane, QuantisedFlow, Size,
 };
 
 /// Engines per GPU. While one copies or waits for its slowest pair, the others fill the GPU.
@@ -25,6 +26,8 @@ fn batch_pixels() -> usize {
     super::knob("BATCH", 64) * 340 * 256
 }
 const BATCH_PAIRS: usize = 256;
+/// The room of [`Batch::work`], which keeps the fields after it aligned.
+const WORK_BYTES: usize = 128;
 
 /// What the buffers of a batch depend on.
 #[derive(Clone, Copy)]
@@ -41,6 +44,8 @@ pub struct Batch {
     pub frames: Stack<u8>,
     /// The indices of each pair's two frames.
     pub pairs: Address<[i32; 2]>,
+    /// Starts at zero, for kernels that decide for themselves how much work they do.
+    pub work: Address<u64>,
 }
 
 /// An algorithm with its parameters and its loaded kernels.
@@ -49,6 +54,9 @@ pub trait Algorithm: Send + Sync {
 
     /// Takes the working memory for a batch.
     fn reserve(&self, arena: &mut Arena, shape: Shape) -> Self::Buffers;
+
+    /// What a batch needed, given the `work` that its kernels counted.
+    fn demand(&self, shape: Shape, work: u64) -> Demand;
 
     /// Queues the work, and returns where the flow will be.
     fn solve(
@@ -66,6 +74,8 @@ pub struct CudaEngine<A> {
     stream: Stream,
     /// Holds the frames on their way up, and then the fields on their way down.
     staging: Option<Pinned>,
+    limits: Limits,
+    least_time: Option<LeastTime>,
 }
 
 /// The distinct frames of some pairs, and each pair's indices into them.
@@ -97,9 +107,9 @@ fn field_bytes(size: Size, pairs: usize, kind: FieldKind) -> usize {
     size.area() * pairs * kind.bytes_per_pixel()
 }
 
-/// Enough for the fields, and for the indices followed by two frames per pair.
+/// Enough for the results, and for the indices followed by two frames per pair.
 fn staging_bytes(size: Size, pairs: usize, kind: FieldKind) -> usize {
-    field_bytes(size, pairs, kind) + pairs * size_of::<[i32; 2]>()
+    WORK_BYTES + field_bytes(size, pairs, kind) + pairs * size_of::<[i32; 2]>()
 }
 
 impl<A: Algorithm> CudaEngine<A> {
@@ -108,8 +118,9 @@ impl<A: Algorithm> CudaEngine<A> {
         field: Arc<FieldKernels>,
         pool: Arc<Pool>,
         stream: Stream,
+        limits: Limits,
     ) -> Self {
-        Self { algorithm, field, pool, stream, staging: None }
+        Self { algorithm, field, pool, stream, staging: None, limits, least_time: None }
     }
 
     fn reserve(
@@ -119,8 +130,10 @@ impl<A: Algorithm> CudaEngine<A> {
         kind: FieldKind,
     ) -> (Batch, A::Buffers, Address<u8>) {
         let frames = arena.stack(shape.size, shape.frames);
-        let batch = Batch { shape, frames, pairs: arena.take(shape.pairs) };
-        let fields = arena.take(field_bytes(shape.size, shape.pairs, kind));
+        // The count of work comes down in one copy with the fields.
+        let results = arena.take::<u8>(WORK_BYTES + field_bytes(shape.size, shape.pairs, kind));
+        let batch = Batch { shape, frames, pairs: arena.take(shape.pairs), work: results.cast() };
+        let fields = results.skip(WORK_BYTES);
         (batch, self.algorithm.reserve(arena, shape), fields)
     }
 
@@ -153,16 +166,16 @@ impl<A: Algorithm> CudaEngine<A> {
         drop(loan);
         drained?;
         outcome?;
-        let fields = unpack(
-            &staging.bytes()[..field_bytes(shape.size, shape.pairs, kind)],
-            shape.size,
-            kind,
-        );
+        let (work, fields) = staging.bytes().split_at(WORK_BYTES);
+        let demand = self.algorithm.demand(shape, bytemuck::cast_slice(work)[0]);
+        LeastTime::add(&mut self.least_time, self.limits.least_time(demand));
+        let fields =
+            unpack(&fields[..field_bytes(shape.size, shape.pairs, kind)], shape.size, kind);
         self.staging = Some(staging);
         Ok(Some(fields))
     }
 
-    /// Leaves the fields in `staging`.
+    /// Leaves the count of work and the fields in `staging`.
     fn run(
         &mut self,
         frames: &Frames<'_>,
@@ -183,10 +196,11 @@ impl<A: Algorithm> CudaEngine<A> {
             self.stream.upload(indices, batch.pairs.cast())?;
             self.stream.upload(pixels, batch.frames.samples)?;
         }
+        self.stream.clear(batch.work.cast::<u8>(), WORK_BYTES)?;
         let flow = self.algorithm.solve(&mut self.stream, &batch, &buffers)?;
         self.field.export(&mut self.stream, flow, fields, kind, shape.pairs)?;
-        let length = field_bytes(shape.size, shape.pairs, kind);
-        Ok(self.stream.download(fields, &mut staging[..length])?)
+        let length = WORK_BYTES + field_bytes(shape.size, shape.pairs, kind);
+        Ok(self.stream.download(batch.work.cast(), &mut staging[..length])?)
     }
 }
 
@@ -210,6 +224,7 @@ fn unpack(bytes: &[u8], size: Size, kind: FieldKind) -> Vec<Field> {
 
 impl<A: Algorithm> Engine for CudaEngine<A> {
     fn compute(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Vec<Field>, FlowError> {
+        self.least_time = None;
         let Some(size) = common_size(pairs)? else {
             return Ok(Vec::new());
         };
@@ -235,6 +250,10 @@ impl<A: Algorithm> Engine for CudaEngine<A> {
 
     fn host_bytes(&self, size: Size, pairs: usize, kind: FieldKind) -> usize {
         staging_bytes(size, pairs.min(self.batch_size(size)), kind)
+    }
+
+    fn least_time(&self) -> Option<LeastTime> {
+        self.least_time
     }
 
     fn release(&mut self) {

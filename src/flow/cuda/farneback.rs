@@ -6,24 +6,16 @@ use super::CudaError;
 use super::arena::{Address, Arena, Stack};
 use super::device::{Device, Kernel};
 use super::engine::{Algorithm, Batch, Shape};
-use super::field::{FieldKernels, FlowStack};
+use super::field::{FieldKernels, FlowStack, Shrink};
+use super::limits::Demand;
 use super::stream::{Grid, Stream};
-use crate::flow::filters::{DETERMINANT_BIAS, EDGE_FACTORS, PolynomialFit};
+use crate::flow::filters::{DETERMINANT_BIAS, EDGE_FACTORS, PolynomialFit, Sampling};
 use crate::flow::{FarnebackParams, FlowError, Size, Window};
 
 /// `STRIP` in `kernels/farneback/expand.cuh`: the columns that a block reads.
 const STRIP: usize = 128;
 /// `BOX` in `kernels/farneback/iterate.cuh`: the window that has a kernel of its own.
 const BOX: usize = 13;
-
-#[repr(C)]
-struct Shrink<T> {
-    from: Stack<T>,
-    to: Stack<f32>,
-    blur: Address<f32>,
-    radius: i32,
-    ratio: f32,
-}
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -137,13 +129,13 @@ impl Farneback {
         level: &Level,
     ) -> Result<Expansion, FlowError> {
         let (Shape { size: full, frames, .. }, size) = (batch.shape, level.size);
-        let (blur, radius, (ratio_x, ratio_y)) =
-            (level.blur, level.blur_radius, full.ratios_to(size));
+        let (blur, radius, [across, down]) =
+            (level.blur, level.blur_radius, Sampling::from_corner(full.ratios_to(size)));
         let columns = Stack::new(buffers.columns, Size::new(full.width, size.height));
-        let shrink = Shrink { from: batch.frames, to: columns, blur, radius, ratio: ratio_y };
+        let shrink = Shrink { from: batch.frames, to: columns, blur, radius, sampling: down };
         stream.launch(&self.shrink_columns, Grid::pixels(columns.size(), frames), shrink)?;
         let images = Stack::new(buffers.images, size);
-        let shrink = Shrink { from: columns, to: images, blur, radius, ratio: ratio_x };
+        let shrink = Shrink { from: columns, to: images, blur, radius, sampling: across };
         stream.launch(&self.shrink_rows, Grid::pixels(size, frames), shrink)?;
 
         // The shrunk columns are no longer needed.
@@ -219,6 +211,13 @@ impl Algorithm for Farneback {
         }
     }
 
+    fn demand(&self, shape: Shape, _: u64) -> Demand {
+        // An iteration reads a frame's five coefficients, and reads and writes the flow.
+        const BYTES_PER_PIXEL: usize = 20 + 8 + 8;
+        let pixels: usize = self.params.pyramid(shape.size).iter().map(|l| l.size.area()).sum();
+        Demand::Bytes((BYTES_PER_PIXEL * pixels * self.params.iterations * shape.pairs) as f64)
+    }
+
     fn solve(
         &self,
         stream: &mut Stream,
@@ -234,7 +233,10 @@ impl Algorithm for Farneback {
                 Stack::new(flows[0], level.size)
             };
             let mut from = next_flow();
-            self.field.start_level(stream, coarser, from, self.params.level_ratio(), pairs)?;
+            let factors = [self.params.level_ratio(); 2];
+            let enlarging =
+                |size: Size| (Sampling::from_corner(size.ratios_to(level.size)), factors);
+            self.field.start_level(stream, coarser, from, enlarging, pairs)?;
             for _ in 0..self.params.iterations {
                 let iteration = Iteration {
                     frames,

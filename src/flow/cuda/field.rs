@@ -4,17 +4,28 @@ use super::CudaError;
 use super::arena::{Address, Stack};
 use super::device::{Device, Kernel};
 use super::stream::{Grid, Stream};
-use crate::flow::{FieldKind, FlowError};
+use crate::flow::filters::Sampling;
+use crate::flow::{FieldKind, FlowError, Size};
 
 /// Flow fields, as `[u, v]` at each pixel.
 pub type FlowStack = Stack<[f32; 2]>;
+
+/// The twin of `Shrink` in `kernels/shrink.cuh`.
+#[repr(C)]
+pub struct Shrink<T> {
+    pub from: Stack<T>,
+    pub to: Stack<f32>,
+    pub blur: Address<f32>,
+    pub radius: i32,
+    pub sampling: Sampling,
+}
 
 #[repr(C)]
 struct EnlargeFlow {
     from: FlowStack,
     to: FlowStack,
-    ratios: [f32; 2],
-    factor: f32,
+    sampling: [Sampling; 2],
+    factors: [f32; 2],
 }
 
 #[repr(C)]
@@ -46,21 +57,21 @@ impl FieldKernels {
         })
     }
 
-    /// Fills `to` with the flow that a level starts from: that of the `coarser` level, enlarged
-    /// and `factor` times as long, or else zero.
+    /// Fills `to` with the flow that a level starts from: that of the `coarser` level, or else
+    /// zero. `enlarging` gets the coarser size, and gives the sampling and the factors on u and v.
     pub fn start_level(
         &self,
         stream: &mut Stream,
         coarser: Option<FlowStack>,
         to: FlowStack,
-        factor: f32,
+        enlarging: impl FnOnce(Size) -> ([Sampling; 2], [f32; 2]),
         pairs: usize,
     ) -> Result<(), FlowError> {
         let Some(from) = coarser else {
             return Ok(stream.clear(to.samples, to.size().area() * pairs)?);
         };
-        let ratios = from.size().ratios_to(to.size()).into();
-        let arguments = EnlargeFlow { from, to, ratios, factor };
+        let (sampling, factors) = enlarging(from.size());
+        let arguments = EnlargeFlow { from, to, sampling, factors };
         stream.launch(&self.enlarge, Grid::pixels(to.size(), pairs), arguments)
     }
 

@@ -9,6 +9,7 @@ mod engine;
 mod error;
 mod farneback;
 mod field;
+mod limits;
 mod permits;
 mod pool;
 mod self_test;
@@ -22,6 +23,7 @@ pub use self::discover::{GpuInfo, gpus};
 use self::engine::{Algorithm, CudaEngine};
 pub use self::error::CudaError;
 use self::field::FieldKernels;
+use self::limits::Limits;
 use self::pool::Pool;
 pub use self::self_test::KernelCheck;
 use self::stream::Stream;
@@ -92,11 +94,11 @@ impl Gpu {
         algorithm: impl Algorithm + 'static,
         cancel: &Cancel,
     ) -> Result<Vec<Box<dyn Engine>>, CudaError> {
-        let algorithm = Arc::new(algorithm);
+        let (algorithm, limits) = (Arc::new(algorithm), Limits::of(&self.device)?);
         let lane = |_| -> Result<Box<dyn Engine>, CudaError> {
             let stream = Stream::new(self.device.clone(), cancel.clone())?;
             let (field, pool) = (self.field.clone(), self.pool.clone());
-            Ok(Box::new(CudaEngine::new(algorithm.clone(), field, pool, stream)))
+            Ok(Box::new(CudaEngine::new(algorithm.clone(), field, pool, stream, limits)))
         };
         (0..engine::lanes()).map(lane).collect()
     }

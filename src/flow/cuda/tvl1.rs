@@ -9,9 +9,13 @@ use super::CudaError;
 use super::arena::{Address, Arena, Stack};
 use super::device::{Device, Kernel};
 use super::engine::{Algorithm, Batch, Shape};
-use super::field::{FieldKernels, FlowStack};
+use super::field::{FieldKernels, FlowStack, Shrink};
+use super::limits::Demand;
 use super::stream::{Grid, Stream};
 use crate::flow::{FlowError, Size, Tvl1Params};
+
+/// The arithmetic of one iteration at one pixel, without the warps and the trade of edges.
+const INSTRUCTIONS_PER_ITERATION: f64 = 37.0;
 
 #[repr(C)]
 struct Base {
@@ -20,24 +24,29 @@ struct Base {
 }
 
 #[repr(C)]
-struct Shrink {
-    from: Stack<f32>,
-    to: Stack<f32>,
-    ratio: f32,
+struct Median {
+    from: FlowStack,
+    to: FlowStack,
 }
 
 pub struct Tvl1 {
     params: Tvl1Params,
     field: Arc<FieldKernels>,
     base: Kernel<Base>,
-    shrink: Kernel<Shrink>,
+    blur: Vec<f32>,
+    shrink_columns: Kernel<Shrink<f32>>,
+    shrink_rows: Kernel<Shrink<f32>>,
+    median: Option<Kernel<Median>>,
     solver: LevelSolver,
 }
 
 pub struct Buffers {
     /// From the full size down.
     pyramid: Vec<Stack<f32>>,
-    /// For the even and the odd levels.
+    blur: Address<f32>,
+    /// A level whose columns are shrunk, and whose rows are not yet.
+    columns: Address<f32>,
+    /// Each step from one flow to the next goes to the other of these.
     flows: [Address<[f32; 2]>; 2],
     scratch: Scratch,
 }
@@ -58,7 +67,14 @@ impl Tvl1 {
             params,
             field,
             base: module.kernel("tvl1_base")?,
-            shrink: module.kernel("tvl1_shrink")?,
+            blur: params.blur(),
+            shrink_columns: module.kernel("tvl1_shrink_columns")?,
+            shrink_rows: module.kernel("tvl1_shrink_rows")?,
+            median: match params.median {
+                1 => None,
+                3 => Some(module.kernel("tvl1_median_3")?),
+                _ => Some(module.kernel("tvl1_median_5")?),
+            },
             solver: LevelSolver::load(device, &module)?,
         })
     }
@@ -67,17 +83,22 @@ impl Tvl1 {
         &self,
         stream: &mut Stream,
         batch: &Batch,
-        pyramid: &[Stack<f32>],
+        buffers: &Buffers,
     ) -> Result<(), FlowError> {
-        let grid = |to: Stack<f32>| Grid::pixels(bordered(to.size()), batch.shape.frames);
-        stream.launch(
-            &self.base,
-            grid(pyramid[0]),
-            Base { frames: batch.frames, to: pyramid[0] },
-        )?;
-        let ratio = self.params.level_ratio();
+        let (frames, pyramid) = (batch.shape.frames, &buffers.pyramid);
+        let grid = |to: Stack<f32>| Grid::pixels(bordered(to.size()), frames);
+        let base = Base { frames: batch.frames, to: pyramid[0] };
+        stream.launch(&self.base, grid(pyramid[0]), base)?;
+        stream.upload_table(&self.blur, buffers.blur)?;
+        let (blur, radius) = (buffers.blur, self.blur.len() as i32 / 2);
         for (&from, &to) in pyramid.iter().zip(&pyramid[1..]) {
-            stream.launch(&self.shrink, grid(to), Shrink { from, to, ratio })?;
+            let [across, down] = self.params.shrinking(from.size(), to.size());
+            let size = Size::new(from.size().width, to.size().height);
+            let columns = Stack::new(buffers.columns, size);
+            let shrink = Shrink { from, to: columns, blur, radius, sampling: down };
+            stream.launch(&self.shrink_columns, Grid::pixels(size, frames), shrink)?;
+            let shrink = Shrink { from: columns, to, blur, radius, sampling: across };
+            stream.launch(&self.shrink_rows, grid(to), shrink)?;
         }
         Ok(())
     }
@@ -93,11 +114,19 @@ impl Algorithm for Tvl1 {
             let first = arena.take(room.area() * shape.frames);
             Stack::within(first.skip(room.width + 1), size, room)
         };
+        let solved = &sizes[self.params.finest_level.min(sizes.len() - 1)..];
         Buffers {
             pyramid: sizes.iter().map(images).collect(),
-            flows: [0, 1].map(|i| arena.take(sizes.get(i).map_or(0, |s| s.area()) * shape.pairs)),
-            scratch: self.solver.reserve(arena, &sizes, shape.pairs),
+            blur: arena.take(self.blur.len()),
+            columns: arena
+                .take(sizes.get(1).map_or(0, |s| s.height) * sizes[0].width * shape.frames),
+            flows: [(); 2].map(|()| arena.take(shape.size.area() * shape.pairs)),
+            scratch: self.solver.reserve(arena, solved, shape.pairs),
         }
+    }
+
+    fn demand(&self, _: Shape, pixel_iterations: u64) -> Demand {
+        Demand::Instructions(INSTRUCTIONS_PER_ITERATION * pixel_iterations as f64)
     }
 
     fn solve(
@@ -106,14 +135,25 @@ impl Algorithm for Tvl1 {
         batch: &Batch,
         buffers: &Buffers,
     ) -> Result<FlowStack, FlowError> {
-        let pairs = batch.shape.pairs;
-        self.build_pyramid(stream, batch, &buffers.pyramid)?;
-        let mut coarser = None;
-        for (i, &images) in buffers.pyramid.iter().enumerate().rev() {
-            let flow = Stack::new(buffers.flows[i % 2], images.size());
-            self.field.start_level(stream, coarser, flow, self.params.level_ratio(), pairs)?;
-            let level = Level::new(&self.params, images, flow, batch.pairs);
-            self.solver.solve(stream, level, &buffers.scratch, pairs)?;
+        self.build_pyramid(stream, batch, buffers)?;
+        let (pairs, mut flows, mut coarser) = (batch.shape.pairs, buffers.flows, None);
+        for (k, &images) in buffers.pyramid.iter().enumerate().rev() {
+            let size = images.size();
+            let mut next_flow = || {
+                flows.reverse();
+                Stack::new(flows[0], size)
+            };
+            let mut flow = next_flow();
+            let enlarging = |from| self.params.enlarging(from, size);
+            self.field.start_level(stream, coarser, flow, enlarging, pairs)?;
+            if self.params.solves(k, buffers.pyramid.len()) {
+                let level = Level::new(&self.params, images, flow, batch);
+                self.solver.solve(stream, level, &buffers.scratch, pairs)?;
+                if let Some(median) = &self.median {
+                    let from = std::mem::replace(&mut flow, next_flow());
+                    stream.launch(median, Grid::pixels(size, pairs), Median { from, to: flow })?;
+                }
+            }
             coarser = Some(flow);
         }
         Ok(coarser.expect("level 0 always exists"))

@@ -3,6 +3,7 @@
 use crate::flow::cuda::CudaError;
 use crate::flow::cuda::arena::{Address, Arena, Stack};
 use crate::flow::cuda::device::{Device, Kernel, Module};
+use crate::flow::cuda::engine::Batch;
 use crate::flow::cuda::field::FlowStack;
 use crate::flow::cuda::stream::{Grid, Stream};
 use crate::flow::{FlowError, Size, Tvl1Params};
@@ -25,8 +26,10 @@ pub struct Level {
     images: Stack<f32>,
     flow: FlowStack,
     pairs: Address<[i32; 2]>,
+    work: Address<u64>,
     warps: i32,
     iterations: i32,
+    skip_outside: i32,
     first_check: i32,
     tau: f32,
     tau_over_theta: f32,
@@ -36,19 +39,16 @@ pub struct Level {
 }
 
 impl Level {
-    pub fn new(
-        params: &Tvl1Params,
-        images: Stack<f32>,
-        flow: FlowStack,
-        pairs: Address<[i32; 2]>,
-    ) -> Self {
+    pub fn new(params: &Tvl1Params, images: Stack<f32>, flow: FlowStack, batch: &Batch) -> Self {
         let iterations = params.iterations as i32;
         Self {
             images,
             flow,
-            pairs,
+            pairs: batch.pairs,
+            work: batch.work,
             warps: params.warps as i32,
             iterations,
+            skip_outside: params.skip_outside.into(),
             first_check: if params.epsilon > 0.0 { 1 } else { iterations + 1 },
             tau: params.tau as f32,
             tau_over_theta: (params.tau / params.theta) as f32,
@@ -77,7 +77,8 @@ struct Tiled {
     progress: Address<[u32; 8]>,
     finished: Address<u32>,
     planes: Stack<[f32; 4]>,
-    side_length: i32,
+    across: i32,
+    down: i32,
     widest_margin: i32,
 }
 
@@ -128,11 +129,8 @@ pub struct LevelSolver {
 
 impl LevelSolver {
     pub fn load(device: &Device, module: &Module<'_>) -> Result<Self, CudaError> {
-        let threads = if device.shared_memory()? > 256 * RECORD_BYTES {
-            crate::flow::cuda::knob("THREADS", 256)
-        } else {
-            128
-        };
+        let threads = (device.shared_memory()? / RECORD_BYTES / 128 * 128)
+            .min(crate::flow::cuda::knob("THREADS", 384));
         let shared_memory = threads * RECORD_BYTES;
         Ok(Self {
             resident: module.kernel_with_shared_memory("tvl1_resident", shared_memory)?,
@@ -198,16 +196,21 @@ impl LevelSolver {
         pairs: usize,
     ) -> Result<(), FlowError> {
         let patches = patches(level.flow.size());
-        let side = self.threads.isqrt();
-        let margin = crate::flow::cuda::knob("MARGIN", if side >= 16 { 2 } else { 1 });
-        let tiles = |n: usize| n.saturating_sub(2 * margin).div_ceil(side - 2 * margin).max(1);
-        let grid = grid([tiles(patches.width) * tiles(patches.height), pairs, 1], self.threads);
+        let threads = crate::flow::cuda::knob("TT", self.threads);
+        let across = crate::flow::cuda::knob("TX", threads.isqrt());
+        let down = threads / across;
+        let margin = crate::flow::cuda::knob("MARGIN", if across >= 16 { 2 } else { 1 });
+        let tiles =
+            |n: usize, side: usize| n.saturating_sub(2 * margin).div_ceil(side - 2 * margin).max(1);
+        let grid =
+            grid([tiles(patches.width, across) * tiles(patches.height, down), pairs, 1], threads);
         let arguments = Tiled {
             level,
             finished: scratch.signals.cast(),
             progress: scratch.signals.skip(1).cast(),
             planes: Stack::new(scratch.planes, patches),
-            side_length: side as i32,
+            across: across as i32,
+            down: down as i32,
             widest_margin: margin as i32,
         };
         stream.clear(scratch.signals, 1 + 2 * pairs)?;

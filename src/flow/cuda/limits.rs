@@ -1,0 +1,50 @@
+//! What a GPU can do at best, for judging how well the kernels use it.
+
+use cudarc::driver::sys::CUdevice_attribute::*;
+
+use super::CudaError;
+use super::device::Device;
+use crate::flow::LeastTime;
+
+/// What a batch needs of the resource that limits its algorithm.
+pub enum Demand {
+    /// Instructions of single threads.
+    Instructions(f64),
+    /// Traffic to and from device memory.
+    Bytes(f64),
+}
+
+/// Per second, at the highest clocks.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    instructions: f64,
+    bytes: f64,
+}
+
+impl Limits {
+    pub fn of(device: &Device) -> Result<Self, CudaError> {
+        let read = |which| device.check("reading the limits", device.context.attribute(which));
+        let hertz = |which| read(which).map(|kilohertz| 1e3 * f64::from(kilohertz));
+        let lanes = device.info.multiprocessors
+            * match device.info.architecture {
+                ..50 => 192,
+                60 | 70..=80 => 64,
+                _ => 128,
+            };
+        // Memory transfers twice per clock.
+        let bytes_per_clock = f64::from(read(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?) / 4.0;
+        Ok(Self {
+            instructions: lanes as f64 * hertz(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?,
+            bytes: bytes_per_clock * hertz(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?,
+        })
+    }
+
+    /// `None` if the driver reports no clock.
+    pub fn least_time(self, demand: Demand) -> Option<LeastTime> {
+        let (seconds, limit) = match demand {
+            Demand::Instructions(count) => (count / self.instructions, "arithmetic"),
+            Demand::Bytes(count) => (count / self.bytes, "memory bandwidth"),
+        };
+        seconds.is_finite().then_some(LeastTime { seconds, limit })
+    }
+}
