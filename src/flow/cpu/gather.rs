@@ -8,7 +8,10 @@
 use fearless_simd::prelude::*;
 
 use super::image::View;
-use super::vector::{MAX_LANES, columns, lanes, load_shifted, splat};
+use super::vector::{MAX_LANES, columns, lanes, load, look_up, splat};
+
+/// How far along x a window of two vectors reaches on both sides of one, with a column to spare.
+const WINDOW_REACH: isize = MAX_LANES as isize / 2 - 1;
 
 /// The lanes of one vector that are still to be read.
 pub struct Rounds<S: Simd> {
@@ -24,7 +27,7 @@ pub struct Round<S: Simd> {
     /// The column to which the shift carries lane 0.
     pub column: isize,
     pub row: isize,
-    /// The rest of each lane's motion along x and y: -1 to 1 for the lanes that are served.
+    /// The rest of each lane's motion along x and y.
     pub rest: [S::f32s; 2],
     pub served: S::mask32s,
 }
@@ -37,8 +40,9 @@ impl<S: Simd> Rounds<S> {
         Self { simd, x, offsets, pending: wanted.to_bitmask() }
     }
 
+    /// The next round. It serves lanes within `reach` pixels of its shift along x, and 1 along y.
     #[inline(always)]
-    pub fn next(&mut self) -> Option<Round<S>> {
+    pub fn next(&mut self, reach: f32) -> Option<Round<S>> {
         if self.pending == 0 {
             return None;
         }
@@ -53,7 +57,7 @@ impl<S: Simd> Rounds<S> {
             shift[axis] = whole.to_int::<S::i32s>()[0];
             rest[axis] -= whole;
         }
-        let served = rest[0].abs().max(rest[1].abs()).simd_le(1.0);
+        let served = rest[0].abs().simd_le(reach) & rest[1].abs().simd_le(1.0);
         self.pending &= !(served.to_bitmask() | 1 << leader);
         let column = self.x as isize + shift[0] as isize;
         Some(Round { column, row: shift[1] as isize, rest, served })
@@ -82,28 +86,68 @@ pub fn bilinear<S: Simd, const N: usize>(
     position: [S::f32s; 2],
     wanted: S::mask32s,
 ) -> [S::f32s; N] {
-    let zero = splat(simd, 0.0);
-    let mut values = [zero; N];
+    let has_look_up = lanes::<S>() == MAX_LANES;
+    let mut values = [splat(simd, 0.0); N];
     let mut rounds = Rounds::new(simd, x, position, wanted);
-    while let Some(round) = rounds.next() {
-        let (along_x, along_y) = (tent(simd, round.rest[0]), tent(simd, round.rest[1]));
-        let mut sums = [zero; N];
-        for (dy, weight_y) in along_y.into_iter().enumerate() {
-            let row = image.row(round.row + dy as isize - 1);
-            for (dx, weight_x) in along_x.into_iter().enumerate() {
-                let samples =
-                    load_shifted(simd, &image.channels, row, round.column + dx as isize - 1);
-                let weight = weight_x * weight_y;
-                for channel in 0..N {
-                    sums[channel] = samples[channel].mul_add(weight, sums[channel]);
-                }
-            }
-        }
+    while let Some(round) = rounds.next(if has_look_up { WINDOW_REACH as f32 } else { 1.0 }) {
+        let sums = match has_look_up {
+            true => from_windows(simd, image, &round),
+            false => from_shifts(simd, image, &round),
+        };
         for channel in 0..N {
             values[channel] = round.served.select(sums[channel], values[channel]);
         }
     }
     values
+}
+
+/// One round of [`bilinear`], as a weighted sum of nine shifted vectors.
+#[inline(always)]
+fn from_shifts<S: Simd, const N: usize>(
+    simd: S,
+    image: &View<N>,
+    round: &Round<S>,
+) -> [S::f32s; N] {
+    let along_x = tent(simd, round.rest[0]);
+    let mut sums = [splat(simd, 0.0); N];
+    for (dy, weight_y) in tent(simd, round.rest[1]).into_iter().enumerate() {
+        let start = image.row(round.row + dy as isize - 1).wrapping_add_signed(round.column - 1);
+        for (sum, channel) in sums.iter_mut().zip(image.channels) {
+            let line = &channel[start..start + lanes::<S>() + 2];
+            let mut value = load(simd, line, 0) * along_x[0];
+            for dx in 1..3 {
+                value = load(simd, line, dx).mul_add(along_x[dx], value);
+            }
+            *sum = value.mul_add(weight_y, *sum);
+        }
+    }
+    sums
+}
+
+/// One round of [`bilinear`], in which each lane picks its two columns from a window.
+#[inline(always)]
+fn from_windows<S: Simd, const N: usize>(
+    simd: S,
+    image: &View<N>,
+    round: &Round<S>,
+) -> [S::f32s; N] {
+    let first = (round.column - WINDOW_REACH).max(-(MAX_LANES as isize));
+    let whole = round.rest[0].floor();
+    let lane_zero = (round.column - first) as usize;
+    let left = (whole + columns(simd, lane_zero)).to_int::<S::i32s>();
+    let (right, share) = (left + 1, round.rest[0] - whole);
+    let mut sums = [splat(simd, 0.0); N];
+    for (dy, weight) in tent(simd, round.rest[1]).into_iter().enumerate() {
+        let start = image.row(round.row + dy as isize - 1).wrapping_add_signed(first);
+        let right_weight = weight * share;
+        let left_weight = weight - right_weight;
+        for (sum, channel) in sums.iter_mut().zip(image.channels) {
+            let window = &channel[start..start + 2 * MAX_LANES];
+            *sum = look_up(simd, window, left).mul_add(left_weight, *sum);
+            *sum = look_up(simd, window, right).mul_add(right_weight, *sum);
+        }
+    }
+    sums
 }
 
 /// The linear weights of the samples at -1, 0 and 1.

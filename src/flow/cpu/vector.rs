@@ -48,6 +48,23 @@ pub fn load_shifted<S: Simd, const N: usize>(
     line: usize,
     x: isize,
 ) -> [S::f32s; N] {
+    if lanes::<S>() == MAX_LANES {
+        let shift = x.rem_euclid(MAX_LANES as isize);
+        let start = line.wrapping_add_signed(x - shift);
+        let indices = S::i32s::from_fn(simd, |lane| lane as i32) + shift as i32;
+        let mut vectors = [splat(simd, 0.0); N];
+        for i in 0..N {
+            vectors[i] = look_up(simd, &channels[i][start..start + 2 * MAX_LANES], indices);
+        }
+        return vectors;
+    }
+    load_each(simd, channels, line.wrapping_add_signed(x))
+}
+
+/// `window[indices]` lane by lane, for a window of two vectors. AVX-512 has an instruction for it;
+/// on other levels it is slow.
+#[inline(always)]
+pub fn look_up<S: Simd>(simd: S, window: &[f32], indices: S::i32s) -> S::f32s {
     #[cfg(target_arch = "x86_64")]
     if let Some(avx512) = simd.level().as_avx512() {
         use std::arch::x86_64::_mm512_permutex2var_ps;
@@ -60,17 +77,10 @@ pub fn load_shifted<S: Simd, const N: usize>(
                 _mm512_permutex2var_ps(first.into(), lanes.into(), second.into()).simd_into(avx512)
             }
         );
-        let shift = x.rem_euclid(MAX_LANES as isize);
-        let start = line.wrapping_add_signed(x - shift);
-        let lanes = i32x16::from_fn(avx512, |lane| lane as i32) + shift as i32;
-        let mut vectors = [splat(simd, 0.0); N];
-        for i in 0..N {
-            let picked = pick(avx512, &channels[i][start..start + 2 * MAX_LANES], lanes);
-            vectors[i] = S::f32s::from_slice(simd, picked.as_slice());
-        }
-        return vectors;
+        let picked = pick(avx512, window, i32x16::from_slice(avx512, indices.as_slice()));
+        return S::f32s::from_slice(simd, picked.as_slice());
     }
-    load_each(simd, channels, line.wrapping_add_signed(x))
+    S::f32s::from_fn(simd, |lane| window[indices[lane] as usize % (2 * lanes::<S>())])
 }
 
 #[inline(always)]

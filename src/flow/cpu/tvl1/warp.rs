@@ -55,7 +55,7 @@ fn linearise_row<S: Simd>(
         let position = [(column + u).max(-1.0).min(width), (v + y as f32).max(-1.0).min(height)];
         let mut values = [zero; 3];
         let mut rounds = Rounds::new(simd, x, position, column.simd_lt(width));
-        while let Some(round) = rounds.next() {
+        while let Some(round) = rounds.next(1.0) {
             let samples = sample(simd, &b, &round);
             for i in 0..3 {
                 values[i] = round.served.select(samples[i], values[i]);
