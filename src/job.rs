@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::flow::{FieldKind, Params, Tvl1Params};
+use crate::flow::{FieldKind, Method, Params, Tvl1Params};
 use crate::input::{Inputs, Sampling, Wanted};
 use crate::output::{Layout, Output, Stream};
 use crate::pipeline::Device;
@@ -57,6 +57,9 @@ impl Job {
             let (low, high) = Settings::BOUNDS.into_inner();
             return Err(format!("the bound must lie between {low} and {high} pixels, not {bound}"));
         }
+        if let Some(method) = flow {
+            method.params.validate().map_err(|error| error.to_string())?;
+        }
         if flow.is_none() && !rgb {
             return Err("with neither flow nor frames there is nothing to write".into());
         }
@@ -77,7 +80,7 @@ impl Job {
 #[non_exhaustive]
 pub struct Settings {
     /// The algorithm, or `None` to write frames alone.
-    pub flow: Option<Params>,
+    pub flow: Option<Method>,
     /// The motion, in pixels, that becomes 255.
     pub bound: f32,
     /// Write colour frames: each pair's later one, or without flow every one.
@@ -89,7 +92,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            flow: Some(Params::Tvl1(Tvl1Params::default())),
+            flow: Some(Params::Tvl1(Tvl1Params::default()).into()),
             bound: 20.0,
             rgb: false,
             sampling: Sampling::default(),

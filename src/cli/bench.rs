@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::options::{self, AlgorithmOptions, ResourceOptions};
+use super::algorithm::AlgorithmOptions;
+use super::options::{self, ResourceOptions};
 use super::{Exit, console};
 use crate::flow::{Cancel, Size};
 use crate::pipeline::{self, Bench};
@@ -42,7 +43,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(mut self, cancel: &Cancel) -> Result<Exit, Error> {
-        let params = self.algorithm.params().map_err(Error::Usage)?;
+        let method = self.algorithm.method().map_err(Error::Usage)?;
         let place = self.out.unwrap_or_else(std::env::temp_dir);
         let scratch = tempfile::Builder::new().prefix("denseflow-bench-").tempdir_in(&place);
         let scratch = scratch.map_err(WriteError::at(&place)).map_err(Error::unwritable)?;
@@ -52,12 +53,12 @@ impl Arguments {
             self.inputs.push(sample);
         }
         let mut job = Job::new(self.inputs, scratch.path());
-        job.settings.flow = Some(params);
+        job.settings.flow = Some(method);
         job.settings.sampling.resize = Resize::Exact(self.size);
         job.settings.sampling.frames = self.frames.map(|frames| frames as usize);
         job.resources = self.resources.on_one_gpu(0);
 
-        let bench = pipeline::bench(&job, params, self.repeat.map(|n| n.get().into()), cancel)?;
+        let bench = pipeline::bench(&job, method, self.repeat.map(|n| n.get().into()), cancel)?;
         bench.notices.iter().for_each(|text| console::say(format_args!("note: {text}")));
         if self.json { console::print_json(&bench) } else { print(&bench) }?;
         Ok(Exit::Success)

@@ -6,15 +6,18 @@ use std::path::{Path, PathBuf};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use super::algorithm::{self, Tuning};
 use super::extract::Request;
 use super::native::Command;
-use super::options::{self, ReportOptions, ResourceOptions, Tuning};
+use super::options::{ReportOptions, ResourceOptions};
 use super::spelling;
-use crate::flow::{Params, Size};
+use crate::flow::{Method, Size};
 use crate::text::shown;
 use crate::{InputKind, Job, Output, Resize, Sampling, Settings};
 
-const NAMES: [&str; 1] = ["denseFlow_gpu"];
+const NAMES: [&str; 2] = ["denseFlow_gpu", WARP_TOOL];
+/// Under this name the flow is warped, and no frames are written.
+const WARP_TOOL: &str = "extract_warp_gpu";
 /// Keys that only this form has.
 const OWN_KEYS: [&str; 9] =
     ["x", "y", "i", "t", "xFlowFile", "yFlowFile", "imgFile", "type", "vidFile"];
@@ -42,9 +45,9 @@ struct Classic {
     /// The motion, in pixels, that becomes 255
     #[arg(short, long, default_value_t = 15.0)]
     bound: f32,
-    /// The algorithm, by its name or its number: 0 is Farneback, 1 is TV-L1
+    /// The algorithm, by its name or its number: 0 is Farneback, 1 is TV-L1, 2 is Brox
     #[arg(short = 't', long = "type", default_value = "0", value_parser = algorithm)]
-    algorithm: Params,
+    algorithm: Method,
     /// The GPU's number
     #[arg(short = 'd', long = "device_id", default_value_t = 0, value_name = "N")]
     gpu: usize,
@@ -71,10 +74,11 @@ struct Classic {
     reporting: ReportOptions,
 }
 
-fn algorithm(text: &str) -> Result<Params, String> {
+fn algorithm(text: &str) -> Result<Method, String> {
     let numbered = text.parse().ok().and_then(|number: usize| TYPES.get(number));
-    options::algorithm(numbered.unwrap_or(&text))
-        .map_err(|expected| format!("{expected}, or a number (0 is farneback, 1 is tvl1)"))
+    algorithm::named(numbered.unwrap_or(&text)).map_err(|expected| {
+        format!("{expected}, or a number (0 is farneback, 1 is tvl1, 2 is brox)")
+    })
 }
 
 /// Whether `arguments`, of which the first is the program's name, are in this form.
@@ -94,17 +98,24 @@ pub fn is_meant(arguments: &[OsString]) -> bool {
 
 pub fn parse(arguments: &[OsString]) -> Result<Request, clap::Error> {
     let mut command = Classic::command();
+    let is_warp_tool = arguments.first().is_some_and(|path| Path::new(path).ends_with(WARP_TOOL));
+    if is_warp_tool {
+        // The original's default is zip, and a script that relies on it must not get loose files.
+        command = command.mut_arg("out", |out| out.default_value(None).required(true));
+    }
     let arguments = spelling::normalise(&mut command, arguments)?;
     let classic = Classic::from_arg_matches(&command.try_get_matches_from_mut(&arguments)?)?;
     if let Some(clash) = Output::clash([&classic.x, &classic.y, &classic.image]) {
         let message = classic.explain_clash(clash, &command, &arguments);
         return Err(command.error(ErrorKind::ArgumentConflict, message));
     }
-    classic.into_request().map_err(|message| command.error(ErrorKind::InvalidValue, message))
+    classic
+        .into_request(is_warp_tool)
+        .map_err(|message| command.error(ErrorKind::InvalidValue, message))
 }
 
 impl Classic {
-    fn into_request(self) -> Result<Request, String> {
+    fn into_request(mut self, is_warp_tool: bool) -> Result<Request, String> {
         let resize = match (usize::try_from(self.width), usize::try_from(self.height)) {
             (Ok(width @ 1..), Ok(height @ 1..)) => Resize::Exact(Size::new(width, height)),
             _ => Resize::Keep,
@@ -116,10 +127,11 @@ impl Classic {
             colour_first: true,
             ..Sampling::default()
         };
+        self.algorithm.warp |= is_warp_tool;
         let flow = Some(self.tuning.apply(self.algorithm)?);
         let mut job = Job {
             output: Output::Prefixes { x: self.x, y: self.y, image: self.image },
-            settings: Settings { flow, bound: self.bound, rgb: true, sampling },
+            settings: Settings { flow, bound: self.bound, rgb: !is_warp_tool, sampling },
             resources: self.resources.on_one_gpu(self.gpu),
             ..Job::new([self.video], "")
         };

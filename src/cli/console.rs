@@ -99,7 +99,7 @@ impl<'a> Console<'a> {
             summary.gpu_use.iter().for_each(say);
         }
         let (unit, device) = (self.unit(), &summary.device);
-        let work = self.job.settings.flow.map_or("no flow", |params| params.name());
+        let work = self.job.settings.flow.map_or("no flow".into(), |method| method.to_string());
         let (count, rate) = (counted(samples, unit), rate(samples as f64 / seconds));
         say(format_args!("{line}, {count}, {work} on {device}, {seconds:.2} s, {rate} {unit}s/s"));
     }

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::Exit;
+use super::algorithm::AlgorithmOptions;
 use super::console::{self, Console};
-use super::options::{self, AlgorithmOptions, ReportOptions, ResourceOptions};
+use super::options::{self, ReportOptions, ResourceOptions};
 use crate::flow::{Cancel, Size};
 use crate::{Error, Event, InputKind, Job, Resize, Sampling, Settings, Shard};
 use crate::{VideoReport, WriteError};
@@ -105,10 +106,10 @@ struct RunOptions {
 impl Arguments {
     pub fn into_request(self) -> Result<Request, Error> {
         let RunOptions { images, root, shard, force, strict, fsync, dry_run } = self.run;
-        let params = self.algorithm.params().map_err(Error::Usage)?;
+        let method = self.algorithm.method().map_err(Error::Usage)?;
         let mut job = Job {
             settings: Settings {
-                flow: (!self.no_flow).then_some(params),
+                flow: (!self.no_flow).then_some(method),
                 bound: self.bound,
                 rgb: self.rgb || self.no_flow,
                 sampling: self.frames.sampling(),

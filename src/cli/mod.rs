@@ -1,5 +1,6 @@
 //! The command line: turns arguments into a [`Job`](crate::Job), and events into messages.
 
+mod algorithm;
 mod bench;
 mod classic;
 mod console;

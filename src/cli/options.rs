@@ -5,48 +5,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::flow::{Params, Size};
+use crate::flow::Size;
 use crate::{Device, Resources};
-
-/// The choice of algorithm. Every form of the command line gets its [`Params`] here.
-#[derive(Debug, Args)]
-pub struct AlgorithmOptions {
-    #[arg(short, long, default_value = "tvl1", value_name = "NAME", value_parser = algorithm)]
-    #[arg(help = format!("The algorithm: {}", algorithm_names()))]
-    algorithm: Params,
-    #[command(flatten)]
-    tuning: Tuning,
-}
-
-impl AlgorithmOptions {
-    pub fn params(&self) -> Result<Params, String> {
-        self.tuning.apply(self.algorithm)
-    }
-}
-
-/// The options that change an algorithm's parameters, which the old forms take too.
-#[derive(Debug, Args)]
-pub struct Tuning {}
-
-impl Tuning {
-    pub fn apply(&self, defaults: Params) -> Result<Params, String> {
-        Ok(defaults)
-    }
-}
-
-fn algorithm_names() -> String {
-    Params::defaults().iter().map(Params::name).collect::<Vec<_>>().join(", ")
-}
-
-/// An algorithm with its default parameters.
-pub fn algorithm(name: &str) -> Result<Params, String> {
-    let name = match name.to_ascii_lowercase().as_str() {
-        "farn" => "farneback".into(),
-        other => other.replace(['-', '_'], ""),
-    };
-    let known = Params::defaults().into_iter().find(|params| params.name() == name);
-    known.ok_or_else(|| format!("expected one of {}", algorithm_names()))
-}
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Resources")]

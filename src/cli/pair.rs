@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use clap::Args;
 
-use super::options::{AlgorithmOptions, ResourceOptions};
+use super::algorithm::AlgorithmOptions;
+use super::options::ResourceOptions;
 use super::{Exit, console};
-use crate::flow::{Cancel, Field, FieldKind, Frame, Pair};
+use crate::flow::{Cancel, Field, FieldKind, Flow, Frame, Pair, Size};
 use crate::output::{FlowFile, write_flow};
 use crate::text::shown;
 use crate::{Engines, Error, VideoError, input};
@@ -19,8 +20,11 @@ pub struct Arguments {
     /// The image that it points into
     b: PathBuf,
     /// A .flo file for the flow itself, or a .png for a picture of it
-    #[arg(short, long, value_name = "FILE")]
-    out: PathBuf,
+    #[arg(short, long, value_name = "FILE", required_unless_present = "truth")]
+    out: Option<PathBuf>,
+    /// Print the mean end-point error against the true flow in this .flo file
+    #[arg(long, value_name = "FILE")]
+    truth: Option<PathBuf>,
     #[command(flatten)]
     algorithm: AlgorithmOptions,
     #[command(flatten)]
@@ -29,10 +33,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(&self, cancel: &Cancel) -> Result<Exit, Error> {
-        let params = self.algorithm.params().map_err(Error::Usage)?;
-        let out = shown(&self.out);
-        let kind = FlowFile::of(&self.out)
-            .ok_or_else(|| Error::Usage(format!("the output {out} must end in .flo or .png")))?;
+        let method = self.algorithm.method().map_err(Error::Usage)?;
+        let out = self.out.as_deref().map(with_kind).transpose()?;
         let pair = Pair { a: read(&self.a)?, b: read(&self.b)? };
         let (size, other) = (pair.a.size(), pair.b.size());
         if size != other {
@@ -40,15 +42,38 @@ impl Arguments {
             let text = format!("{a} measures {size} and {b} {other}: a pair needs one size");
             return Err(VideoError::Other(text).into());
         }
-        let engines = Engines::open(params, &self.resources.on_one_gpu(0), cancel)?;
+        let truth = self.truth.as_deref().map(|path| read_truth(path, size)).transpose()?;
+        let engines = Engines::open(method, &self.resources.on_one_gpu(0), cancel)?;
         engines.notices().iter().for_each(|text| console::say(format_args!("note: {text}")));
         let Some(Field::Float(flow)) = engines.compute(&[pair], FieldKind::Float)?.pop() else {
             unreachable!("an engine returns one field per pair, of the kind asked for");
         };
-        write_flow(&self.out, kind, &flow).map_err(Error::unwritable)?;
-        console::say(format_args!("{out}: {size}, {} on {}", params.name(), engines.device()));
+        let mut summary = format!("{size}, {method} on {}", engines.device());
+        if let Some((path, kind)) = out {
+            write_flow(path, kind, &flow).map_err(Error::unwritable)?;
+            summary = format!("{}: {summary}", shown(path));
+        }
+        if let Some(truth) = truth {
+            let error = flow.end_point_error(&truth);
+            console::print_line(format_args!("end-point error: {error:.4} px"))?;
+        }
+        console::say(summary);
         Ok(Exit::Success)
     }
+}
+
+fn with_kind(path: &Path) -> Result<(&Path, FlowFile), Error> {
+    let unknown = || Error::Usage(format!("the output {} must end in .flo or .png", shown(path)));
+    Ok((path, FlowFile::of(path).ok_or_else(unknown)?))
+}
+
+fn read_truth(path: &Path, size: Size) -> Result<Flow, VideoError> {
+    let truth = input::read_flo(path, size);
+    let truth = truth.map_err(|source| VideoError::Read { path: path.into(), source })?;
+    if !truth.vectors().any(Flow::is_known) {
+        return Err(VideoError::Other(format!("every pixel of {} is unknown", shown(path))));
+    }
+    Ok(truth)
 }
 
 fn read(path: &Path) -> Result<Arc<Frame>, VideoError> {

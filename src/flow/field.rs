@@ -32,9 +32,7 @@ impl Flow {
     /// The mean end-point distance from `other`, in pixels. It is infinite if the sizes differ or
     /// a value is not finite, so that no comparison with a limit can pass by accident.
     pub fn mean_distance(&self, other: &Self) -> f64 {
-        let sum: f64 = (self.vectors().zip(other.vectors()))
-            .map(|(a, b)| f64::from(a[0] - b[0]).hypot(f64::from(a[1] - b[1])))
-            .sum();
+        let sum: f64 = self.vectors().zip(other.vectors()).map(distance).sum();
         if self.size() == other.size() && sum.is_finite() {
             sum / self.size().area() as f64
         } else {
@@ -42,10 +40,28 @@ impl Flow {
         }
     }
 
+    /// The mean end-point error, in pixels, where `truth` [is known](Self::is_known). It is
+    /// infinite if the sizes differ, nothing is known, or this flow is not finite there.
+    pub fn end_point_error(&self, truth: &Self) -> f64 {
+        let known = self.vectors().zip(truth.vectors()).filter(|&(_, truth)| Self::is_known(truth));
+        let (sum, count) = known.fold((0.0, 0.0), |(sum, n), two| (sum + distance(two), n + 1.0));
+        let mean = sum / count;
+        if self.size() == truth.size() && mean.is_finite() { mean } else { f64::INFINITY }
+    }
+
+    /// Whether a vector of ground truth is known. Middlebury marks others with values above 10⁹.
+    pub fn is_known(vector: [f32; 2]) -> bool {
+        vector.iter().all(|motion| motion.abs() <= 1e9)
+    }
+
     /// Each pixel's `[u, v]`, row after row.
     pub fn vectors(&self) -> impl Iterator<Item = [f32; 2]> {
         (self.u.samples().iter().zip(self.v.samples())).map(|(&u, &v)| [u, v])
     }
+}
+
+fn distance((a, b): ([f32; 2], [f32; 2])) -> f64 {
+    f64::from(a[0] - b[0]).hypot(f64::from(a[1] - b[1]))
 }
 
 /// One byte of [`Flow::quantise`]. Every engine does exactly these f32 operations.

@@ -16,7 +16,7 @@ pub use engine::{Cancel, Engine, LeastTime, Pair};
 pub use error::FlowError;
 pub use field::{Field, FieldKind, Flow, QuantisedFlow};
 pub use params::{
-    BroxParams, FarnebackParams, ParamError, Params, Pyramid, Setting, Tvl1Params, Window,
+    BroxParams, FarnebackParams, Method, ParamError, Params, Pyramid, Setting, Tvl1Params, Window,
 };
 pub use plane::{Frame, Plane, Size};
 pub use warped::WarpedEngine;

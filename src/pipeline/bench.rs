@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::engines::on_threads;
 use super::stream::unreadable;
 use super::{Engines, GpuUse, Stages, lock};
-use crate::flow::{Cancel, Field, LeastTime, Pair, Params, Size};
+use crate::flow::{Cancel, Field, LeastTime, Method, Pair, Size};
 use crate::input::{self, Clip, Video, Wanted};
 use crate::output::{self, Encoded, Encoder};
 use crate::{Error, Job};
@@ -22,7 +22,7 @@ const MIN_SECONDS: f64 = 0.5;
 
 #[derive(Serialize)]
 pub struct Bench {
-    pub algorithm: &'static str,
+    pub algorithm: String,
     pub device: String,
     pub size: Size,
     pub threads: usize,
@@ -51,14 +51,14 @@ pub struct Rates {
 /// Measures `job`, whose sampling must give one size. It publishes nothing in its output.
 pub fn bench(
     job: &Job,
-    params: Params,
+    method: Method,
     repeat: Option<usize>,
     stop: &Cancel,
 ) -> Result<Bench, Error> {
     job.validate().map_err(Error::Usage)?;
     let videos = job.inputs.find(None).map_err(Error::Usage)?;
     input::use_calling_thread();
-    let engines = Engines::open(params, &job.resources, stop)?;
+    let engines = Engines::open(method, &job.resources, stop)?;
     let (videos, pairs) = load(job, &videos, stop)?;
     let (size, threads) = (pairs[0].a.size(), job.resources.thread_count());
 
@@ -76,7 +76,7 @@ pub fn bench(
 
     let host = decode + encode + disk;
     Ok(Bench {
-        algorithm: params.name(),
+        algorithm: method.to_string(),
         device: engines.device().into(),
         size,
         threads,

@@ -41,6 +41,8 @@ impl Budget {
             limit: resources.memory.map(|limit| limit.saturating_sub(resident() + SLACK_BYTES)),
             shares: match settings.flow {
                 None => [60, 40, 0],
+                // Warped flow holds a batch of float flow between its two passes.
+                Some(method) if shrinks && method.warp => [40, 20, 40],
                 Some(_) if shrinks => [55, 28, 17],
                 Some(_) => [25, 25, 50],
             },

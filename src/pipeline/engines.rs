@@ -1,5 +1,6 @@
 //! Opens the devices that a [`Device`] stands for.
 
+use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
@@ -7,7 +8,9 @@ use std::thread;
 use super::{Device, lock};
 use crate::flow::cpu::{CpuEngine, SimdLevel};
 use crate::flow::cuda::{self, CudaError, Gpu, GpuInfo, GpuOptions};
-use crate::flow::{Cancel, Engine, Field, FieldKind, FlowError, Pair, Params, Size};
+use crate::flow::{
+    Cancel, Engine, Field, FieldKind, FlowError, Method, Pair, Params, Size, WarpedEngine,
+};
 use crate::text::counted;
 use crate::{Error, Resources};
 
@@ -23,8 +26,30 @@ pub struct Engines {
 type OpenGpu = (GpuInfo, Vec<Box<dyn Engine>>);
 
 impl Engines {
-    /// Engines for `params` on the devices of `resources`. They stop when `cancel` is used.
-    pub fn open(params: Params, resources: &Resources, cancel: &Cancel) -> Result<Self, Error> {
+    /// Engines for `method`, or for plain [`Params`], on the devices of `resources`. They stop when
+    /// `cancel` is used.
+    pub fn open(
+        method: impl Into<Method>,
+        resources: &Resources,
+        cancel: &Cancel,
+    ) -> Result<Self, Error> {
+        let Method { params, warp } = method.into();
+        params.validate().map_err(|error| Error::Usage(error.to_string()))?;
+        let plain = Self::plain(params, resources, cancel)?;
+        Ok(if warp { plain.warped(resources.thread_count(), cancel) } else { plain })
+    }
+
+    fn warped(mut self, threads: usize, cancel: &Cancel) -> Self {
+        let each = NonZeroUsize::new(threads.div_ceil(self.count())).unwrap_or(NonZeroUsize::MIN);
+        let wrap = |plain: Mutex<_>| {
+            let plain = plain.into_inner().unwrap_or_else(PoisonError::into_inner);
+            Mutex::new(Box::new(WarpedEngine::new(plain, each, cancel.clone())) as Box<dyn Engine>)
+        };
+        self.engines = self.engines.into_iter().map(wrap).collect();
+        self
+    }
+
+    fn plain(params: Params, resources: &Resources, cancel: &Cancel) -> Result<Self, Error> {
         let ordinals = match &resources.device {
             Device::Cpu => return Self::on_cpu(params, resources, cancel),
             Device::AutoOne(ordinal) => Ok(vec![*ordinal]),

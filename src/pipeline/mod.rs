@@ -91,9 +91,9 @@ fn run_stages<'a>(context: &Context<'a>, backlog: &Backlog<'a>) -> Result<(), Er
             context.spawn(scope, "encode", move || encode::work(context, &computed));
         }
         // Opening a GPU takes a while, which the decoders are already using.
-        if let Some(params) = settings.flow.filter(|_| !dry_run) {
+        if let Some(method) = settings.flow.filter(|_| !dry_run) {
             context.guard("device", || {
-                let engines = Engines::open(params, resources, &context.stop)?;
+                let engines = Engines::open(method, resources, &context.stop)?;
                 context.announce(&engines);
                 let count = engines.count();
                 for engine in engines.into_parts() {

@@ -3,6 +3,7 @@
 
 mod brox;
 mod farneback;
+mod method;
 mod named;
 mod presets;
 mod tvl1;
@@ -13,6 +14,7 @@ pub use self::brox::BroxParams;
 pub(crate) use self::brox::Taps;
 pub(crate) use self::farneback::FarnebackLevel;
 pub use self::farneback::{FarnebackParams, Window};
+pub use self::method::Method;
 pub use self::named::{ParamError, Setting};
 pub use self::tvl1::{Pyramid, Tvl1Params};
 

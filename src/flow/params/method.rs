@@ -1,0 +1,39 @@
+//! All that decides the flow between two frames.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::Params;
+
+/// An algorithm with its parameters, and whether the camera's motion is removed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Method {
+    /// The algorithm.
+    #[serde(flatten)]
+    pub params: Params,
+    /// Whether the flow is that of a [`WarpedEngine`](crate::flow::WarpedEngine).
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub warp: bool,
+}
+
+impl Method {
+    /// `params` without the camera's motion.
+    pub fn warped(params: Params) -> Self {
+        Self { params, warp: true }
+    }
+}
+
+impl From<Params> for Method {
+    fn from(params: Params) -> Self {
+        Self { params, warp: false }
+    }
+}
+
+/// Its name on the command line, such as `tvl1` or `warp_tvl1`.
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", if self.warp { "warp_" } else { "" }, self.params.name())
+    }
+}
