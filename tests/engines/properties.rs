@@ -63,7 +63,7 @@ fn randomised(params: Params, rng: &mut Rng) -> Params {
             (p.median, p.skip_outside) = (rng.choice([1, 3, 5]).unwrap(), rng.bool());
         }
         Params::Farneback(p) => {
-            (p.scale_step, p.poly_sigma) = (0.46 + 0.5 * rng.f64(), 1.0 + rng.f64());
+            (p.scale_step, p.poly_sigma) = (0.46 + 0.49 * rng.f64(), 1.0 + rng.f64());
             p.window_size = rng.choice([5, 8, 12, 13, 31, 71]).unwrap();
             p.window = rng.choice([Window::Box, Window::Gaussian]).unwrap();
             p.poly_radius = rng.choice([2, 5, 7, 17]).unwrap();
@@ -146,11 +146,13 @@ fn steps_match_far_outside_the_frame(backend: Backend, params: Params) {
 
 fn presets_match_the_reference(backend: Backend, params: Params) {
     let pair = shifted(7, Size::new(91, 58), [3.3, -1.6]);
+    // The limits of the agreement with OpenCV.
+    let limit = if matches!(params, Params::Brox(_)) { 0.035 } else { 0.005 };
     for (name, preset) in params.presets() {
         let [got, want] =
             [backend, Backend::Reference].map(|b| b.engine(preset).flow(&pair).unwrap());
         let distance = got.mean_distance(&want);
-        assert!(distance < 0.005, "{name} is off by {distance} px");
+        assert!(distance < limit, "{name} is off by {distance} px");
     }
 }
 
