@@ -53,7 +53,7 @@ impl Clip {
     ) -> Result<Self, InputError> {
         let source: Box<dyn Source> = match kind {
             InputKind::Images => Box::new(ImageFolder::open(path)?),
-            InputKind::Videos | InputKind::VideoFiles => Box::new(VideoFile::open(path, threads)?),
+            _ => Box::new(VideoFile::open(path, threads, sampling.fps.is_some())?),
         };
         let size = sampling.resize.apply(source.size());
         if !within_limits(size) {

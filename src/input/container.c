@@ -4,6 +4,7 @@
 #include <libavcodec/avcodec.h>
 #include <libavformat/avformat.h>
 #include <stdbool.h>
+#include <string.h>
 
 // Mirrors `Contents` in container.rs.
 struct contents {
@@ -25,7 +26,7 @@ bool denseflow_has_decoder(const char *codec) {
 }
 
 // The stream that OpenCV decodes.
-static AVStream *first_video(const AVFormatContext *file) {
+AVStream *denseflow_first_video(const AVFormatContext *file) {
     for (unsigned i = 0; i < file->nb_streams; i++)
         if (file->streams[i]->codecpar->codec_type == AVMEDIA_TYPE_VIDEO) return file->streams[i];
     return NULL;
@@ -46,7 +47,7 @@ static const int32_t *display_matrix(const AVStream *stream) {
 void denseflow_display_matrix(const char *path, const char *demuxer, int32_t linear[4]) {
     AVFormatContext *file = NULL;
     if (avformat_open_input(&file, path, av_find_input_format(demuxer), NULL) < 0) return;
-    const AVStream *stream = first_video(file);
+    const AVStream *stream = denseflow_first_video(file);
     const int32_t *matrix = stream ? display_matrix(stream) : NULL;
     if (matrix) {
         linear[0] = matrix[0], linear[1] = matrix[1];
@@ -84,7 +85,7 @@ bool denseflow_contents(const char *path, struct contents *found) {
         found->audio |= stream->codecpar->codec_type == AVMEDIA_TYPE_AUDIO;
     }
     if (found->video) {
-        const AVStream *video = first_video(file);
+        const AVStream *video = denseflow_first_video(file);
         found->codec = avcodec_get_name(video->codecpar->codec_id);
         found->decodable = avcodec_find_decoder(video->codecpar->codec_id);
         if (!strcmp(file->iformat->name, "avi"))

@@ -8,6 +8,7 @@ use super::picture::Orientation;
 
 /// A file gets a warning when less than this share of it decodes.
 const ENOUGH: f64 = 0.9;
+const MATROSKA: &[u8] = b"\x1a\x45\xdf\xa3";
 
 /// Mirrors `struct contents` in container.c.
 #[repr(C)]
@@ -41,12 +42,22 @@ pub fn has_decoder(codec: &str) -> bool {
     CString::new(codec).is_ok_and(|name| unsafe { denseflow_has_decoder(name.as_ptr()) })
 }
 
+/// Whether a file that begins so is in a format for streams, whose pictures may change their size:
+/// Matroska, IVF, FLV, Ogg, MPEG's program and transport streams, or a codec's bare stream.
+pub fn is_stream(start: &[u8; 8]) -> bool {
+    match start {
+        [_, _, _, _, b'f', b't', b'y', b'p'] | [b'G', b'I', b'F', ..] => false,
+        [0, 0, 1, ..] | [0, 0, 0, 1, ..] | [0x47, ..] | [_, _, _, _, 0x47, ..] => true,
+        _ => matches!(&start[..4], MATROSKA | b"DKIF" | b"FLV\x01" | b"OggS"),
+    }
+}
+
 /// How to show the file that begins with `start`. Only two formats can say so, and only their
 /// header is read.
 pub fn orientation(path: &CStr, start: &[u8; 8]) -> Orientation {
     let demuxer = match start.split_at(4) {
         (_, b"ftyp" | b"moov" | b"mdat" | b"wide" | b"free" | b"skip" | b"pnot") => c"mov",
-        (b"\x1a\x45\xdf\xa3", _) => c"matroska",
+        (MATROSKA, _) => c"matroska",
         _ => return Orientation::default(),
     };
     let mut linear = [1, 0, 0, 1];
@@ -82,9 +93,14 @@ impl Contents {
         }))
     }
 
+    /// The number of the video's packets, which is usually that of its frames.
+    pub fn packets(&self) -> usize {
+        self.packets as usize
+    }
+
     /// Whether frames are missing, rather than the header's count being a poor guess.
     pub fn lacks_frames(&self, decoded: usize) -> bool {
-        let packets = self.packets as usize;
+        let packets = self.packets();
         let one_packet_a_field = packets.abs_diff(2 * decoded) <= 2;
         self.stored_seconds < ENOUGH * self.promised_seconds
             || (far_fewer(decoded, packets) && !one_packet_a_field)

@@ -1,7 +1,9 @@
 //! Finds the videos of a job and turns each into pairs of grey frames. Nothing here knows how
 //! flow is computed or what the output files are called.
 
+mod capture;
 mod clip;
+mod codec;
 mod container;
 mod error;
 mod find;
@@ -23,7 +25,7 @@ pub(crate) use flo::read_flo;
 pub(crate) use identity::Identity;
 pub(crate) use images::read_grey;
 pub use names::Shard;
-pub(crate) use names::{name_hash, name_in_list};
+pub(crate) use names::{is_frame, name_hash, name_in_list};
 pub(crate) use picture::{Picture, mat_of};
 pub use sampling::{Resize, Sampling};
 pub(crate) use video::{decoders, use_calling_thread};

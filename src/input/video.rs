@@ -1,4 +1,4 @@
-//! Decodes a video file through OpenCV's FFmpeg back end.
+//! A video file: the choice of its decoder, its orientation, and whether all of it was there.
 
 use std::ffi::CString;
 use std::fs::{self, File};
@@ -7,19 +7,16 @@ use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::Path;
 use std::sync::Once;
 
-use opencv::core::{self, LogLevel, Mat, Vector};
-use opencv::prelude::*;
-use opencv::videoio::{self, VideoCapture};
+use opencv::core::{self, LogLevel, Mat};
+use opencv::videoio;
 
 use super::InputError;
+use super::capture::Capture;
+use super::codec::Codec;
 use super::container::{self, Contents};
 use super::frames::Source;
 use super::picture::Orientation;
 use crate::flow::Size;
-use crate::text::path_of;
-
-/// `CAP_PROP_N_THREADS`, which came with OpenCV 4.7. Older versions take a thread for each core.
-const DECODER_THREADS: i32 = 70;
 
 /// Keeps OpenCV's and FFmpeg's logs off the terminal: every failure gets a message of ours.
 pub fn silence() {
@@ -55,61 +52,86 @@ pub fn open_regular(path: &Path) -> Result<File, InputError> {
     }))
 }
 
+/// Gives a file's pictures as they are stored.
+pub trait Decoder: Send {
+    /// Moves to the next picture, if there is one.
+    fn advance(&mut self) -> opencv::Result<bool>;
+
+    /// The current picture's time in seconds, if that is known.
+    fn timestamp(&self) -> Option<f64> {
+        None
+    }
+
+    /// The current picture in BGR. Returns whether it could be converted.
+    fn load(&mut self, picture: &mut Mat) -> opencv::Result<bool>;
+}
+
+/// What a [`Decoder`] knows once it is open.
+pub struct Header {
+    pub size: Size,
+    /// What the file claims, or 0.
+    pub frames: usize,
+    pub fps: f64,
+    /// The threads that it decodes with.
+    pub threads: usize,
+}
+
 pub struct VideoFile {
-    capture: VideoCapture,
+    decoder: Box<dyn Decoder>,
+    /// Whether the decoder is OpenCV's.
+    is_capture: bool,
+    header: Header,
     /// FFmpeg gets the name of this open file's descriptor, and never the user's path, which it
     /// might take for a URL or a pattern.
     _file: File,
     alias: CString,
     orientation: Orientation,
     spare: Mat,
-    stored: Size,
-    threads: usize,
-    header_frames: usize,
-    frame_seconds: f64,
     decoded: usize,
 }
 
 impl VideoFile {
-    pub fn open(path: &Path, threads: usize) -> Result<Self, InputError> {
+    /// Pictures have timestamps only if the file is opened as `timed`.
+    pub fn open(path: &Path, threads: usize, timed: bool) -> Result<Self, InputError> {
+        fn boxed(
+            (decoder, header): (impl Decoder + 'static, Header),
+        ) -> (Box<dyn Decoder>, Header) {
+            (Box::new(decoder), header)
+        }
         silence();
         let file = open_regular(path)?;
         let alias = CString::new(format!("/dev/fd/{}", file.as_raw_fd())).expect("has no NUL");
         let mut start = [0; 8];
         file.read_at(&mut start, 0)?;
 
-        let (threads, options) = if (core::get_version_major(), core::get_version_minor()) < (4, 7)
-        {
-            (core::get_number_of_cpus()? as usize, Vector::new())
-        } else {
-            (threads, Vector::from_slice(&[DECODER_THREADS, threads as i32]))
+        let is_capture = !timed && !container::is_stream(&start);
+        let opened = match is_capture {
+            true => Capture::open(&alias, threads)?.map(boxed),
+            false => Codec::open(&alias, threads).map(boxed),
         };
-        let name = path_of(alias.as_bytes());
-        let mut capture = VideoCapture::from_file_with_params(name, videoio::CAP_FFMPEG, &options)?;
-        // OpenCV ignores mirroring, and 4.6 turns 90° the wrong way.
-        capture.set(videoio::CAP_PROP_ORIENTATION_AUTO, 0.0)?;
-        let whole = |property| capture.get(property).map(|value| value as usize);
-        let stored = Size::new(
-            whole(videoio::CAP_PROP_FRAME_WIDTH)?,
-            whole(videoio::CAP_PROP_FRAME_HEIGHT)?,
-        );
-        if !capture.is_opened()? || stored.area() == 0 {
+        let Some((decoder, header)) = opened else {
             Contents::read(&alias)?;
             return Err(nothing_decodes());
+        };
+        let (orientation, spare) = (container::orientation(&alias, &start), Mat::default());
+        Ok(Self { decoder, is_capture, header, _file: file, alias, orientation, spare, decoded: 0 })
+    }
+
+    /// OpenCV 4.6 ends one frame after the header's count, which in a fragmented MP4 is that of
+    /// the first fragment. Goes on from there with the other decoder, if the file has more.
+    fn pass_the_header_count(&mut self) -> Result<bool, InputError> {
+        let has_more = self.is_capture
+            && self.decoded == self.header.frames.saturating_add(1)
+            && Contents::read(&self.alias)?.packets() > self.decoded;
+        let codec = has_more.then(|| Codec::open(&self.alias, self.header.threads)).flatten();
+        let Some((codec, _)) = codec else {
+            return Ok(false);
+        };
+        (self.decoder, self.is_capture) = (Box::new(codec), false);
+        for _ in 0..self.decoded {
+            self.decoder.advance()?;
         }
-        let fps = capture.get(videoio::CAP_PROP_FPS)?;
-        Ok(Self {
-            header_frames: whole(videoio::CAP_PROP_FRAME_COUNT)?,
-            frame_seconds: 1.0 / if fps.is_normal() && fps > 0.0 { fps } else { 25.0 },
-            orientation: container::orientation(&alias, &start),
-            spare: Mat::default(),
-            decoded: 0,
-            _file: file,
-            capture,
-            alias,
-            stored,
-            threads,
-        })
+        Ok(self.decoder.advance()?)
     }
 }
 
@@ -119,44 +141,35 @@ fn nothing_decodes() -> InputError {
 
 impl Source for VideoFile {
     fn size(&self) -> Size {
-        self.orientation.shown_size(self.stored)
+        self.orientation.shown_size(self.header.size)
     }
 
     fn expected_frames(&self) -> usize {
-        self.header_frames
+        self.header.frames
     }
 
     fn frame_seconds(&self) -> f64 {
-        self.frame_seconds
+        let fps = self.header.fps;
+        1.0 / if fps.is_normal() && fps > 0.0 { fps } else { 25.0 }
     }
 
     fn memory(&self) -> usize {
         // Reference pictures, two BGR copies and a grey one; and each thread's own picture.
-        (1 << 20) + self.stored.area() * (22 + 4 * self.threads)
+        (1 << 20) + self.header.size.area() * (22 + 4 * self.header.threads)
     }
 
     fn advance(&mut self) -> Result<bool, InputError> {
-        // OpenCV answers a damaged packet as it answers the end of the file, where asking again
-        // costs next to nothing.
-        let attempts = if self.decoded + 2 < self.header_frames { 2000 } else { 32 };
-        for _ in 0..attempts {
-            if self.capture.grab()? {
-                self.decoded += 1;
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let more = self.decoder.advance()? || self.pass_the_header_count()?;
+        self.decoded += usize::from(more);
+        Ok(more)
     }
 
     fn timestamp(&self) -> Option<f64> {
-        let seconds = self.capture.get(videoio::CAP_PROP_POS_MSEC).ok()? / 1000.0;
-        // OpenCV gives 0 for a frame without a timestamp.
-        Some(seconds)
-            .filter(|&seconds| seconds.abs() < 1e9 && (seconds != 0.0 || self.decoded == 1))
+        self.decoder.timestamp()
     }
 
     fn load(&mut self, picture: &mut Mat) -> Result<(), InputError> {
-        if !self.capture.retrieve(picture, 0)? {
+        if !self.decoder.load(picture)? {
             let number = self.decoded;
             return Err(InputError::Unusable(format!("frame {number} cannot be converted to BGR")));
         }
@@ -164,7 +177,7 @@ impl Source for VideoFile {
     }
 
     fn finish(&mut self) -> Result<Option<String>, InputError> {
-        let Self { decoded, header_frames, .. } = *self;
+        let (decoded, header_frames) = (self.decoded, self.header.frames);
         let far_fewer = container::far_fewer(decoded, header_frames);
         // To OpenCV, cover art is a video of one frame.
         if decoded > 1 && !far_fewer {
