@@ -23,6 +23,9 @@ pub mod flow;
 mod input;
 mod job;
 mod output;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod parsers;
 mod pipeline;
 mod text;
 

@@ -11,8 +11,15 @@ use crate::flow::{Cancel, Engine, FlowError, Pair, Params, Plane, Size};
 use crate::text::counted;
 use crate::{Error, Resources, input};
 
-/// The mean distance from the reference, in pixels, that the CPU engine may have.
-const CPU_LIMIT: f64 = 0.01;
+/// The mean distance from the reference, in pixels, that the CPU engine may have. These are the
+/// limits that the engines keep against OpenCV's flow; Brox amplifies rounding the most.
+fn cpu_limit(params: Params) -> f64 {
+    match params {
+        Params::Tvl1(_) => 0.005,
+        Params::Farneback(_) => 0.002,
+        Params::Brox(_) => 0.035,
+    }
+}
 
 pub fn run() -> Result<Exit, Error> {
     print_line(format_args!("denseflow {}", env!("CARGO_PKG_VERSION")))?;
@@ -54,8 +61,8 @@ fn check_cpu() -> Result<bool, Error> {
         let expected = ReferenceEngine::new(params).flow(&pair)?;
         let found = CpuEngine::new(params, simd, Cancel::default()).flow(&pair);
         let distance = found.map(|flow| flow.mean_distance(&expected));
-        let passed = distance.as_ref().is_ok_and(|&distance| distance <= CPU_LIMIT);
-        sound &= print_check(params.name(), passed, &distance, CPU_LIMIT)?;
+        let passed = distance.as_ref().is_ok_and(|&distance| distance <= cpu_limit(params));
+        sound &= print_check(params.name(), passed, &distance, cpu_limit(params))?;
     }
     Ok(sound)
 }

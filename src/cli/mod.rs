@@ -107,8 +107,15 @@ fn parse(arguments: &[OsString]) -> Result<Action, clap::Error> {
     }
 }
 
-/// Parses `arguments` without acting on them, and returns what they mean or the message.
+/// Parses `arguments` without acting on them, and returns their job, if any, or the message.
 #[cfg(any(test, fuzzing))]
-pub(crate) fn explain(arguments: &[OsString]) -> Result<String, String> {
-    parse(arguments).map(|action| format!("{action:?}")).map_err(|error| error.to_string())
+pub(crate) fn explain(arguments: &[OsString]) -> Result<Option<crate::Job>, String> {
+    let request = match parse(arguments).map_err(|error| error.to_string())? {
+        Action::Extract(request) => *request,
+        Action::Native(Command::Extract(arguments)) => {
+            arguments.into_request().map_err(|error| error.to_string())?
+        }
+        Action::Native(_) => return Ok(None),
+    };
+    request.job.validate().map(|()| Some(request.job))
 }

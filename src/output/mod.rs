@@ -31,7 +31,7 @@ pub(crate) use single::{FlowFile, write_flow};
 pub(crate) use sink::{Sink, open_sink};
 pub(crate) use verify::verify;
 
-use crate::input::Identity;
+use crate::input::{Identity, is_frame};
 use crate::job::Job;
 
 /// Where the files of a job go.
@@ -127,5 +127,11 @@ pub(crate) struct Target {
 impl Target {
     pub fn folder(&self) -> PathBuf {
         self.root.join(&self.files.folder)
+    }
+
+    /// Whether its files would count as frames of the folder `images`.
+    pub fn joins(&self, images: &Path) -> bool {
+        is_frame(&self.files.name(0))
+            && self.folder().canonicalize().is_ok_and(|own| images.canonicalize().ok() == Some(own))
     }
 }

@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::context::Context;
 use super::{Status, TICK, VideoError, VideoReport, lock};
-use crate::input::{Identity, InputError, Video};
+use crate::input::{Identity, InputError, InputKind, Video};
 use crate::output::Claim;
+use crate::text::shown;
 
 /// A video that is this process's to do.
 pub struct Admitted<'a> {
@@ -78,6 +79,11 @@ fn judge<'a>(context: &Context<'a>, video: &'a Video) -> Result<Verdict<'a>, Vid
     let Some(claim) = destination.claim(&video.name)? else {
         return Ok(Verdict::Busy);
     };
+    if job.inputs.kind == InputKind::Images && claim.targets().iter().any(|t| t.joins(&video.path))
+    {
+        let text = "its output would replace or join its own images. Choose another output folder";
+        return Err(VideoError::Other(format!("{}: {text}", shown(&video.path))));
+    }
     // Another process may have finished it between the look and the claim.
     Ok(match skipped()? {
         Some(report) => Verdict::Settled(report),

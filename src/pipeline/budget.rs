@@ -4,7 +4,7 @@
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use super::{Device, TICK, lock};
+use super::{Device, TICK, lock, memory};
 use crate::flow::{Cancel, Size};
 use crate::{Resources, Settings};
 
@@ -25,6 +25,8 @@ pub struct Budget {
     pub engines: Arc<Pool>,
     /// The limit without what the process held at the start.
     limit: Option<usize>,
+    /// The same for the container's limit, which only ever lowers the pools.
+    ceiling: Option<usize>,
     /// The pools' parts, in hundredths.
     shares: [usize; 3],
     bytes_per_pixel: usize,
@@ -34,11 +36,13 @@ impl Budget {
     pub fn new(settings: &Settings, resources: &Resources) -> Self {
         let shrinks = settings.sampling.resize.typical().is_some_and(|size| size.area() < 1 << 19);
         let field = settings.flow.map_or(0, |_| 1 + settings.field_kind().bytes_per_pixel());
+        let rest = |limit: usize| limit.saturating_sub(memory::resident() + SLACK_BYTES);
         let budget = Self {
             decoders: Arc::default(),
             samples: Arc::default(),
             engines: Arc::default(),
-            limit: resources.memory.map(|limit| limit.saturating_sub(resident() + SLACK_BYTES)),
+            limit: resources.memory.map(rest),
+            ceiling: memory::container_limit().map(rest),
             shares: match settings.flow {
                 None => [60, 40, 0],
                 // Warped flow holds a batch of float flow between its two passes.
@@ -55,11 +59,10 @@ impl Budget {
 
     /// Sizes the pools for a run on this many GPUs.
     pub fn divide(&self, gpus: usize) {
-        let total = match self.limit {
-            // The allocator holds on to some of what is freed.
-            Some(limit) => limit.saturating_sub(gpus * DRIVER_BYTES) / 10 * 9,
-            None => DEFAULT_BYTES * gpus.max(1),
-        };
+        // The allocator holds on to some of what is freed.
+        let usable = |limit: usize| limit.saturating_sub(gpus * DRIVER_BYTES) / 10 * 9;
+        let total = self.limit.map_or(DEFAULT_BYTES * gpus.max(1), usable);
+        let total = total.min(self.ceiling.map_or(usize::MAX, usable));
         for (pool, share) in [&self.decoders, &self.samples, &self.engines].iter().zip(self.shares)
         {
             lock(&pool.level).capacity = total / 100 * share;
@@ -80,14 +83,6 @@ impl Budget {
     pub fn run_length(&self, size: Size) -> usize {
         (self.samples_in_flight(size) / 12).clamp(1, MAX_RUN)
     }
-}
-
-/// The bytes of this process that are in memory now.
-fn resident() -> usize {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-    let kibibytes = line.and_then(|line| line.split_whitespace().next()?.parse::<usize>().ok());
-    kibibytes.unwrap_or(0) << 10
 }
 
 /// A number of bytes to borrow from. A lone borrower gets any amount, so work always goes on.

@@ -17,6 +17,7 @@ mod decode;
 mod device;
 mod encode;
 mod engines;
+mod memory;
 mod queue;
 mod report;
 mod stages;

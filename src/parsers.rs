@@ -1,0 +1,164 @@
+//! What must hold for any input to the three parsers. The seeded tests below and the targets in
+//! `fuzz/` call the same functions, which panic when a rule is broken.
+
+use std::ffi::OsString;
+use std::path::{Component, Path};
+
+use crate::input::{list, name_in_list};
+use crate::output::Record;
+use crate::text::{bytes_of, path_of};
+
+fn stays_inside(path: &Path) -> bool {
+    path.components().all(|part| matches!(part, Component::Normal(name) if name != ".denseflow"))
+}
+
+/// `bytes` is a command line with NUL between its words. Returns whether it is a valid job.
+pub fn check_arguments(bytes: &[u8]) -> bool {
+    let words: Vec<OsString> = bytes.split(|&byte| byte == 0).map(|w| path_of(w).into()).collect();
+    match crate::cli::explain(&words) {
+        Ok(job) => {
+            // NaN is the one value that differs from itself, and none may get into a job.
+            assert_eq!(job, job.clone());
+            job.is_some()
+        }
+        Err(message) => {
+            assert!(!message.trim().is_empty());
+            false
+        }
+    }
+}
+
+/// Returns whether `bytes` is a list.
+pub fn check_list(bytes: &[u8]) -> bool {
+    let exists = |path: &Path| bytes_of(path).ends_with(b".mp4").then(|| path.to_owned());
+    let Ok(entries) = list::parse(bytes, &exists) else {
+        return false;
+    };
+    assert!(!entries.is_empty() && entries.is_sorted_by(|a, b| a.line < b.line));
+    for entry in entries {
+        assert!(!bytes_of(&entry.spelled).is_empty());
+        let name = name_in_list(&entry.spelled, false);
+        assert!(name.file_name().is_some() && stays_inside(&name), "{name:?}");
+    }
+    true
+}
+
+/// Returns whether `bytes` is a record.
+pub fn check_record(bytes: &[u8]) -> bool {
+    let Ok(record) = Record::parse(bytes) else {
+        return false;
+    };
+    assert_eq!(Record::parse(&record.to_bytes()).ok().as_ref(), Some(&record));
+    for files in record.files.iter().filter(|files| files.count > 0) {
+        let last = files.name(files.count - 1);
+        assert!(stays_inside(&files.folder.join(&last)) && files.holds(last.as_os_str()));
+    }
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+
+    /// Gives `check` each seed in `fuzz/seeds/<target>`, and many damaged copies of it.
+    fn check_mutations(target: &str, rounds: usize, check: fn(&[u8]) -> bool) {
+        let paths = std::fs::read_dir(Path::new("fuzz/seeds").join(target)).unwrap();
+        let mut seeds: Vec<_> = paths.map(|e| std::fs::read(e.unwrap().path()).unwrap()).collect();
+        seeds.sort();
+        assert!(seeds.iter().all(|seed| check(seed)));
+        let (mut random, mut accepted) = (Rng::with_seed(1), 0);
+        for _ in 0..rounds {
+            let mut bytes = random.choice(&seeds).unwrap().clone();
+            for _ in 0..random.usize(1..4) {
+                let donor = random.choice(&seeds).unwrap();
+                let piece = match random.bool() {
+                    true => donor[random.usize(..donor.len())..].to_vec(),
+                    false => vec![*random.choice(b"\0\n\r\t ,;\"'-=./\\{}09\xff").unwrap()],
+                };
+                let start = random.usize(..=bytes.len());
+                let end = bytes.len().min(start + random.usize(..4));
+                bytes.splice(start..end, piece.into_iter().take(random.usize(..12)));
+            }
+            accepted += usize::from(check(&bytes));
+        }
+        assert!((rounds / 100..rounds).contains(&accepted), "{accepted} of {rounds} were accepted");
+    }
+
+    #[test]
+    fn damaged_arguments_break_no_rule() {
+        check_mutations("arguments", 5000, check_arguments);
+    }
+
+    #[test]
+    fn damaged_lists_break_no_rule() {
+        check_mutations("list", 20_000, check_list);
+    }
+
+    #[test]
+    fn damaged_records_break_no_rule() {
+        check_mutations("record", 20_000, check_record);
+    }
+
+    #[test]
+    fn spelling_and_order_do_not_change_a_classic_job() {
+        let keys = [
+            (["f", "vidFile"], "-a b.avi"),
+            (["x", "xFlowFile"], "o/x=1"),
+            (["b", "bound"], "7"),
+            (["t", "type"], "1"),
+            (["w", "newWidth"], "30"),
+            (["h", "newHeight"], "20"),
+        ];
+        let mut random = Rng::with_seed(2);
+        let mut job = || {
+            let (mut words, mut keys) = (vec![OsString::from("denseflow")], keys);
+            random.shuffle(&mut keys);
+            for (names, value) in keys {
+                let key = "-".repeat(random.usize(1..=2)) + names[random.usize(..2)];
+                match random.bool() {
+                    true => words.push(format!("{key}={value}").into()),
+                    false => words.extend([key.into(), value.into()]),
+                }
+            }
+            crate::cli::explain(&words).unwrap().unwrap()
+        };
+        let first = job();
+        assert_eq!(first.inputs.paths, [Path::new("-a b.avi")]);
+        (0..500).for_each(|_| assert_eq!(job(), first));
+    }
+
+    #[test]
+    fn any_paths_survive_any_way_of_saving_their_list() {
+        let mut random = Rng::with_seed(3);
+        let letters: Vec<_> = "abé動 #&;,!'()[]%-_.1".chars().collect();
+        for _ in 0..2000 {
+            let mut word = || (0..4).map(|_| random.choice(&letters).unwrap()).collect::<String>();
+            let paths = [0, 1, 2].map(|number| format!("c{}/{}{number}.mp4", word(), word()));
+            let (header, label) = *random
+                .choice(&[
+                    ("", ""),
+                    ("", " 3"),
+                    ("", "\tx y"),
+                    ("Path;Label", ";3"),
+                    ("video,n", ",3"),
+                ])
+                .unwrap();
+            let quote = if random.bool() || !header.is_empty() { "\"" } else { "" };
+            let rows = paths.iter().map(|path| format!("{quote}{path}{quote}{label}"));
+            let lines: Vec<_> = [header.to_owned()].into_iter().chain(rows).collect();
+            let text = lines.join(random.choice(["\n", "\r\n", "\n\n"]).unwrap());
+            let bytes = match random.bool() {
+                true => {
+                    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+                }
+                false => text.clone().into_bytes(),
+            };
+            let exists = |path: &Path| paths.iter().find(|p| path == Path::new(p)).map(Into::into);
+            let entries = list::parse(&bytes, &exists).unwrap_or_else(|e| panic!("{e}:\n{text}"));
+            let found: Vec<_> = entries.into_iter().map(|entry| entry.found).collect();
+            assert_eq!(found, paths.clone().map(|path| Some(path.into())), "{text}");
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! `pair`, `verify`, `index`, `doctor` and `bench`.
+
+use std::fs;
+
+use denseflow::flow::Size;
+
+use crate::clips::{Clip, read_grey};
+use crate::scratch::Scratch;
+
+crate::trials![
+    pair_writes_flo_and_png,
+    pair_names_what_is_wrong,
+    verify_finds_missing_changed_and_extra_files,
+    index_numbers_the_class_folders,
+    index_takes_labels_and_order_from_a_list,
+    doctor_tests_the_cpu_and_lists_the_decoders,
+    bench_times_every_stage_and_leaves_nothing,
+];
+
+fn two_images() -> Scratch {
+    let (scratch, clip) = (Scratch::new(), Clip::panning(2, Size::new(64, 48)));
+    scratch.write("a.png", clip.image(0, "png"));
+    scratch.write("b.bmp", clip.image(1, "bmp"));
+    scratch
+}
+
+fn pair_writes_flo_and_png() {
+    let scratch = two_images();
+    scratch.run("pair a.png b.bmp -o new/f.flo").succeeds();
+    let bytes = scratch.read("new/f.flo");
+    assert_eq!(bytes[..12], *b"PIEH\x40\0\0\0\x30\0\0\0");
+    let values: Vec<_> = bytes[12..].as_chunks().0.iter().map(|b| f32::from_le_bytes(*b)).collect();
+    assert_eq!(values.len(), 2 * 64 * 48);
+    let centre = &values[2 * (24 * 64 + 32)..];
+    assert!((centre[0] - 2.0).abs() < 0.1 && (centre[1] + 1.0).abs() < 0.1, "{:?}", &centre[..2]);
+
+    scratch.run("pair a.png b.bmp -o moving.png -a farneback").succeeds();
+    scratch.run("pair a.png a.png -o still.png").succeeds();
+    let centre = |name| read_grey(&scratch.path(name))[(32, 24)];
+    assert!(centre("moving.png") < 200 && centre("still.png") > 250);
+}
+
+fn pair_names_what_is_wrong() {
+    let scratch = two_images();
+    scratch.write("small.png", Clip::wandering(1, 0).image(0, "png"));
+    scratch.run("pair a.png small.png -o f.flo").exits(1).says("64x48 and small.png 48x40");
+    scratch.run("pair a.png gone.png -o f.flo").exits(1).says("cannot read gone.png");
+    scratch.run("pair a.png b.bmp -o f.txt").exits(2).says(".flo or .png");
+    assert!(!scratch.has("f.flo"));
+}
+
+fn verify_finds_missing_changed_and_extra_files() {
+    let scratch = Scratch::with_clips(&["in/a.y4m", "in/b.y4m", "in/c.y4m", "in/d.y4m"]);
+    scratch.run("verify in").exits(2).says("no records");
+    scratch.extract("in -o out").counts(4, 0, 0);
+    scratch.run("verify out").succeeds().says("4 videos complete, 24 files");
+
+    fs::remove_file(scratch.path("out/a/flow_y_00002.jpg")).unwrap();
+    scratch.write("out/b/flow_x_00001.jpg", &scratch.read("out/b/flow_x_00001.jpg")[..300]);
+    scratch.write("out/c/flow_x_00004.jpg", "stale");
+    let problems = scratch.run("verify out").exits(1).says("1 video complete, 3 problems").stdout;
+    for file in ["a/flow_y_00002.jpg", "b/flow_x_00001.jpg", "c/flow_x_00004.jpg"] {
+        assert!(problems.contains(file), "{problems}");
+    }
+}
+
+fn classes() -> Scratch {
+    let scratch = Scratch::with_clips(&["in/walk/a.y4m", "in/run/b.y4m"]);
+    scratch.clip("in/run/c.y4m", &Clip::wandering(6, 0));
+    scratch.extract("in -o out").counts(3, 0, 0);
+    scratch
+}
+
+fn index_numbers_the_class_folders() {
+    assert_eq!(classes().run("index out").succeeds().stdout, "run/b 3 0\nrun/c 5 0\nwalk/a 3 1\n");
+}
+
+fn index_takes_labels_and_order_from_a_list() {
+    let scratch = classes();
+    let index = |list: &str| {
+        scratch.write("list.txt", list);
+        scratch.run("index out --list list.txt")
+    };
+    assert_eq!(index("walk/a.y4m 7\r\nc.y4m 12\r\n").succeeds().stdout, "walk/a 3 7\nrun/c 5 12\n");
+    let words = index("path,label\nrun/b.y4m,slow\nrun/c.y4m,fast\n");
+    assert_eq!(words.succeeds().stdout, "run/b 3 1\nrun/c 5 0\n");
+    let partial = index("walk/a.y4m\nswim/d.y4m\n").exits(1).says("swim/d.y4m (line 2)");
+    assert_eq!(partial.stdout, "walk/a 3 1\n");
+}
+
+fn doctor_tests_the_cpu_and_lists_the_decoders() {
+    let report = Scratch::new().run("doctor").succeeds().stdout;
+    for text in ["h264", "av1", "ok      tvl1", "ok      farneback", "GPU", "All checks passed"] {
+        assert!(report.contains(text), "{text} in:\n{report}");
+    }
+    assert!(!report.contains("missing"), "{report}");
+}
+
+fn bench_times_every_stage_and_leaves_nothing() {
+    let scratch = Scratch::new();
+    let line = "bench -a farneback --size 96x64 --frames 4 --repeat 7 --threads 1 --json -o .";
+    let figures = scratch.run(line).succeeds().json();
+    assert_eq!(figures["pairs"], 21);
+    let rates = figures["rates"].as_object().unwrap();
+    let rate = |stage: &str| rates[stage].as_f64().unwrap();
+    let slowest = rate(figures["limit"].as_str().unwrap());
+    assert!(slowest > 0.0 && rates.len() == 4 && rates.keys().all(|stage| rate(stage) >= slowest));
+    assert_eq!(scratch.names(""), [""; 0]);
+}

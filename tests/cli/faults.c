@@ -1,0 +1,46 @@
+// Preloaded into the program: the FAULT_AT-th change to the file system fails as on a full disk,
+// or, with FAULT_KILLS set, kills the process. Either way "fault injected" goes to standard error.
+
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static bool fails(void) {
+    static _Atomic int changes;
+    if (++changes != atoi(getenv("FAULT_AT"))) return false;
+    syscall(SYS_write, STDERR_FILENO, "fault injected\n", 15);
+    if (getenv("FAULT_KILLS")) kill(getpid(), SIGKILL);
+    errno = ENOSPC;
+    return true;
+}
+
+ssize_t write(int file, const void *bytes, size_t count) {
+    struct stat kind;
+    if (fstat(file, &kind) == 0 && S_ISREG(kind.st_mode) && fails()) return -1;
+    return syscall(SYS_write, file, bytes, count);
+}
+
+int open64(const char *path, int flags, ...) {
+    va_list rest;
+    va_start(rest, flags);
+    mode_t mode = flags & O_CREAT ? va_arg(rest, mode_t) : 0;
+    va_end(rest);
+    if ((flags & O_CREAT) && fails()) return -1;
+    return syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+}
+
+int mkdir(const char *path, mode_t mode) {
+    if (access(path, F_OK) != 0 && fails()) return -1;
+    return syscall(SYS_mkdirat, AT_FDCWD, path, mode);
+}
+
+int rename(const char *from, const char *to) {
+    return fails() ? -1 : syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, 0);
+}

@@ -1,0 +1,101 @@
+//! Runs the real program in scratch folders.
+//!
+//! `DENSEFLOW_BINARY` names another program than the one built with these tests, and
+//! `DENSEFLOW_TEST_DATA` the folder of real clips. A test whose needs this machine cannot meet
+//! shows as ignored. Run it from the repository's root.
+
+mod classic;
+mod clips;
+mod commands;
+mod errors;
+mod extract;
+mod faults;
+mod folders;
+mod gpu;
+mod lists;
+mod real;
+mod resume;
+mod scratch;
+mod videos;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use libtest_mimic::{Arguments, Trial};
+
+/// What a test needs beyond the program.
+#[derive(Clone, Copy)]
+enum Need {
+    Data,
+    Ffmpeg,
+    Compiler,
+    Gpu,
+    NoGpu,
+}
+
+impl Need {
+    fn is_met(self) -> bool {
+        static GPU: LazyLock<bool> = LazyLock::new(|| denseflow::flow::cuda::gpus().is_ok());
+        static FFMPEG: LazyLock<bool> = LazyLock::new(|| runs("ffmpeg", "-version"));
+        static COMPILER: LazyLock<bool> = LazyLock::new(|| runs("cc", "--version"));
+        match self {
+            Self::Data => std::env::var_os("DENSEFLOW_TEST_DATA").is_some_and(|v| !v.is_empty()),
+            Self::Ffmpeg => *FFMPEG,
+            Self::Compiler => *COMPILER,
+            Self::Gpu => *GPU,
+            Self::NoGpu => !*GPU,
+        }
+    }
+}
+
+fn runs(program: &str, argument: &str) -> bool {
+    Command::new(program).arg(argument).output().is_ok_and(|output| output.status.success())
+}
+
+/// A path in the folder of real clips.
+fn data(relative: &str) -> PathBuf {
+    let root = std::env::var_os("DENSEFLOW_TEST_DATA").expect("DENSEFLOW_TEST_DATA is set");
+    std::path::absolute(root).unwrap().join(relative)
+}
+
+fn trial(name: &str, body: fn(), needs: &[Need]) -> Trial {
+    let run = move || {
+        body();
+        Ok(())
+    };
+    Trial::test(name.trim_start_matches("cli::"), run)
+        .with_ignored_flag(!needs.iter().all(|need| need.is_met()))
+}
+
+/// Defines a module's `trials()` from its test functions, each with what it needs.
+#[macro_export]
+macro_rules! trials {
+    ($($test:ident $(: $($need:ident)&+)?),* $(,)?) => {
+        pub fn trials() -> Vec<libtest_mimic::Trial> {
+            vec![$($crate::trial(
+                concat!(module_path!(), "::", stringify!($test)),
+                $test,
+                &[$($($crate::Need::$need),+)?],
+            )),*]
+        }
+    };
+}
+
+fn main() -> std::process::ExitCode {
+    let modules = [
+        classic::trials,
+        commands::trials,
+        errors::trials,
+        extract::trials,
+        faults::trials,
+        folders::trials,
+        gpu::trials,
+        lists::trials,
+        real::trials,
+        resume::trials,
+        videos::trials,
+    ];
+    let trials = modules.iter().flat_map(|trials| trials()).collect();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}

@@ -1,0 +1,85 @@
+//! Real clips, from `DENSEFLOW_TEST_DATA`.
+
+use std::fs;
+
+use crate::clips::{difference, read_grey};
+use crate::data;
+use crate::scratch::{Scratch, numbered};
+
+crate::trials![
+    cricket_agrees_with_opencvs_cuda_flow: Data,
+    odd_videos_give_their_frames_and_sizes: Data,
+    phone_videos_are_upright: Data & Ffmpeg,
+    a_cut_download_is_written_with_a_warning: Data,
+];
+
+const CRICKET: &str = "ucf/v_CricketShot_g04_c01.avi";
+
+pub fn check_cricket(device: &str) {
+    let scratch = Scratch::new();
+    scratch.run_with(&format!("extract -o out --device {device}"), data(CRICKET)).succeeds();
+    let folder = scratch.path("out/v_CricketShot_g04_c01");
+    assert_eq!(scratch.names(&folder), numbered(&["flow_x", "flow_y"], 79));
+    for (axis, index) in ["x", "y"].into_iter().flat_map(|a| (0..79).map(move |i| (a, i))) {
+        let ours = read_grey(&folder.join(format!("flow_{axis}_{:05}.jpg", index + 1)));
+        let theirs = data(&format!("openmmlab/cricket-tvl1-b20/flow_{axis}_{index:05}.jpg"));
+        let difference = difference(&ours, &read_grey(&theirs));
+        assert!(difference <= 0.25, "{axis} of pair {index} is {difference} grey levels off");
+    }
+}
+
+fn cricket_agrees_with_opencvs_cuda_flow() {
+    check_cricket("cpu");
+}
+
+/// Runs all odd videos at their own sizes. `options` may thin out the pairs.
+pub fn check_odd(options: &str) {
+    let scratch = Scratch::new();
+    let mut command = scratch.extract_command(&format!("-o out --report report {options}"));
+    crate::scratch::Outcome::of(command.arg(data("odd"))).exits(1).never_says("warning");
+    let report = scratch.report("report");
+    let expected = fs::read_to_string(data("odd/expected.tsv")).unwrap();
+    assert_eq!(report.len(), expected.lines().count() - 1);
+    for row in expected.lines().skip(1) {
+        let [file, frames, size, ..] = row.split('\t').collect::<Vec<_>>()[..] else { panic!() };
+        let name = file.rsplit_once('.').unwrap().0;
+        let video = &report[name];
+        assert_eq!(video["frames"].to_string(), frames, "{video}");
+        if frames == "0" {
+            assert!(video["error"].as_str().unwrap().contains("audio only"), "{video}");
+            continue;
+        }
+        let last = format!("out/{name}/flow_y_{:05}.jpg", video["pairs"].as_u64().unwrap());
+        assert_eq!(read_grey(&scratch.path(last)).size().to_string(), size, "{file}");
+    }
+}
+
+fn odd_videos_give_their_frames_and_sizes() {
+    check_odd("--stride 25");
+}
+
+fn phone_videos_are_upright() {
+    let scratch = Scratch::new();
+    for angle in [0, 90, 180, 270] {
+        scratch.write("v.mov", fs::read(data(&format!("odd/video_{angle}.mov"))).unwrap());
+        crate::videos::assert_shown_as_by_ffmpeg(&scratch, "v.mov");
+    }
+}
+
+fn a_cut_download_is_written_with_a_warning() {
+    let scratch = Scratch::new();
+    let whole = fs::read(data(CRICKET)).unwrap();
+    scratch.write("cut.avi", &whole[..whole.len() / 3]);
+    let line = "cut.avi -o out --size 40x30 --report report";
+    scratch.extract(&format!("{line} --strict")).counts(0, 0, 1).says("of the 80 frames");
+    assert!(!scratch.has("out/cut"));
+
+    let outcome = scratch.extract(line).counts(1, 0, 0);
+    let video = &scratch.report("report")["cut"];
+    let frames = video["frames"].as_u64().unwrap() as usize;
+    let warning = format!("only {frames} of the 80 frames");
+    outcome.says(&format!("warning: cut.avi: {warning}"));
+    assert!(video["warnings"][0].as_str().unwrap().contains(&warning));
+    assert_eq!(scratch.names("out/cut"), numbered(&["flow_x", "flow_y"], frames - 1));
+    scratch.extract(&format!("{line} --strict")).counts(0, 0, 1);
+}
