@@ -25,5 +25,5 @@ conda_install() {
     echo "error: installing ${*:2} needs micromamba, mamba or conda on the PATH" >&2
     return 1
   fi
-  "$conda" create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
+  "$conda" create --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
 }

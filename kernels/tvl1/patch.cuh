@@ -5,12 +5,6 @@
 #pragma once
 #include "level.cuh"
 
-#ifndef PREFETCH
-#define PREFETCH 0
-#endif
-#ifndef MERGE
-#define MERGE 1
-#endif
 // With more threads on a multiprocessor, a patch would not fit in a thread's registers.
 const int MOST_THREADS = 384;
 
@@ -74,11 +68,8 @@ DEVICE float4 column_of(const float (&values)[4][4], int column) {
 struct Isolated {
     METHOD bool above() const { return false; }
     METHOD bool below() const { return false; }
-    typedef int Raw;
-    METHOD Raw peek_above() const { return 0; }
-    METHOD Raw peek_below() const { return 0; }
-    METHOD Edge receive_from_above(Raw) const { return Edge(); }
-    METHOD Edge receive_from_below(Raw) const { return Edge(); }
+    METHOD Edge receive_from_above() const { return Edge(); }
+    METHOD Edge receive_from_below() const { return Edge(); }
     METHOD void send_up(const Edge &) const {}
     METHOD void send_down(const Edge &) const {}
 };
@@ -117,13 +108,11 @@ struct Patch {
         const Edge left = place.own->left_link;
         float change = 0.0f;
         // The top row comes last, which gives the edge from another block time to arrive.
-        typename Blocks::Raw raw = {};
 #pragma unroll
         for (int r = 3; r > 0; r--) {
-            if ((PREFETCH & 1) && r == 1) raw = blocks.peek_above();
             step_flow_row<measure>(place, r, left, {row_of(u.py, r - 1), row_of(v.py, r - 1)}, change);
         }
-        const Edge above = blocks.above() ? blocks.receive_from_above(raw) : place.own->upper_link;
+        const Edge above = blocks.above() ? blocks.receive_from_above() : place.own->upper_link;
         step_flow_row<measure>(place, 0, left, above, change);
         repeat_last_pixels(place);
 
@@ -139,15 +128,13 @@ struct Patch {
     METHOD void step_duals(const Level &level, const Place &place, const Blocks &blocks) {
         Edge right = {column_of(u.motion, 3), column_of(v.motion, 3)};
         if (place.columns > 4) right = place.own[1].left_link;
-        typename Blocks::Raw raw = {};
 #pragma unroll
         for (int r = 0; r < 3; r++) {
-            if ((PREFETCH & 2) && r == 1) raw = blocks.peek_below();
             step_duals_row(level, r, right, {row_of(u.motion, r + 1), row_of(v.motion, r + 1)});
         }
         Edge below;
         if (place.rows > 4) below = place.lower->upper_link;
-        else if (blocks.below()) below = blocks.receive_from_below(raw);
+        else if (blocks.below()) below = blocks.receive_from_below();
         else below = {row_of(u.motion, 3), row_of(v.motion, 3)};
         step_duals_row(level, 3, right, below);
         share_duals(place, blocks);
@@ -218,8 +205,8 @@ private:
             const float divisor_v = step_dual(level, v, r, c, right.v, below.v);
             // Roots and reciprocals issue at an eighth of the rate, so one reciprocal serves both.
             const float inverse = approximate_reciprocal(divisor_u * divisor_v);
-            scale_dual(u, r, c, MERGE ? inverse * divisor_v : approximate_reciprocal(divisor_u));
-            scale_dual(v, r, c, MERGE ? inverse * divisor_u : approximate_reciprocal(divisor_v));
+            scale_dual(u, r, c, inverse * divisor_v);
+            scale_dual(v, r, c, inverse * divisor_u);
         }
     }
 };

@@ -40,20 +40,9 @@ struct Neighbours {
     METHOD bool below() const { return is_bottom; }
     METHOD void next_iteration() { tag ^= TAG; }
 
-    struct Raw { uint4 u, v; };
-    METHOD Raw peek(const uint4 *from, bool wanted) const {
-        Raw raw = {};
-#if PREFETCH
-        asm volatile("{.reg .pred p; setp.ne.u32 p, %5, 0; @p ld.volatile.global.v4.u32 {%0, %1, %2, %3}, [%4];}" : "=r"(raw.u.x), "=r"(raw.u.y), "=r"(raw.u.z), "=r"(raw.u.w) : "l"(from), "r"((int)wanted));
-        asm volatile("{.reg .pred p; setp.ne.u32 p, %5, 0; @p ld.volatile.global.v4.u32 {%0, %1, %2, %3}, [%4];}" : "=r"(raw.v.x), "=r"(raw.v.y), "=r"(raw.v.z), "=r"(raw.v.w) : "l"(from + across), "r"((int)wanted));
-#endif
-        return raw;
-    }
-    METHOD Raw peek_above() const { return peek(mailbox, is_top); }
-    METHOD Raw peek_below() const { return peek(mailbox + 6 * across, is_bottom); }
-    METHOD Edge receive_from_above(Raw raw) const { return receive(mailbox, tag ^ TAG, raw, PREFETCH & 1); }
+    METHOD Edge receive_from_above() const { return receive(mailbox, tag ^ TAG); }
     METHOD void send_up(const Edge &edge) const { send(mailbox + 2 * across, edge); }
-    METHOD Edge receive_from_below(Raw raw) const { return receive(mailbox + 6 * across, tag, raw, PREFETCH & 2); }
+    METHOD Edge receive_from_below() const { return receive(mailbox + 6 * across, tag); }
     METHOD void send_down(const Edge &edge) const { send(mailbox + 4 * across, edge); }
 
 private:
@@ -83,12 +72,7 @@ private:
                            __uint_as_float(words.w));
     }
 
-    METHOD Edge receive(const uint4 *from, unsigned expected, Raw raw, bool peeked) const {
-        if (peeked) {
-            const uint4 u = make_uint4(raw.u.x ^ expected, raw.u.y ^ expected, raw.u.z ^ expected, raw.u.w ^ expected);
-            const uint4 v = make_uint4(raw.v.x ^ expected, raw.v.y ^ expected, raw.v.z ^ expected, raw.v.w ^ expected);
-            if (((u.x | u.y | u.z | u.w | v.x | v.y | v.z | v.w) & TAG) == 0) return {as_floats(u), as_floats(v)};
-        }
+    METHOD Edge receive(const uint4 *from, unsigned expected) const {
         for (unsigned attempts = 0;; count_attempt(attempts)) {
             const uint4 u = load(from, expected), v = load(from + across, expected);
             if (((u.x | u.y | u.z | u.w | v.x | v.y | v.z | v.w) & TAG) == 0) return {as_floats(u), as_floats(v)};

@@ -1,25 +1,39 @@
-// Solves a level of any size in passes through device memory, each of up to eight iterations.
+// Solves a level of any size in passes through device memory, each of several iterations.
 //
 // Tiles overlap by a margin of one patch for every four iterations, in which errors from the
 // tile's edge spread and are thrown away. Each pair keeps its own place in the algorithm, and the
 // last of its blocks to finish a pass decides what the next pass does; the host only launches
 // passes until all pairs are finished.
+//
+// Near convergence the stopping rule checks every second iteration, and passes that short would
+// be bound by memory. So a pass runs past checks and only records their sums. If one of them
+// turns out to end the warp, the pass is run again, shorter, from the state that it left intact.
 #pragma once
 #include "warp.cuh"
 
 // Where a pair stands. All zeros is the start.
 struct Progress {
-    unsigned long long ticks;
     int warp;  // `warps` for the pass that stores the flow, and one more when finished
     int n, next_check;
-    int side;  // which copy of the state is current
-    unsigned arrivals;
-    int padding;
+    int side;    // which copy of the state is current
+    int repeat;  // the length that the last pass should have had, if it went too far
 };
+
+// In one pass. Only odd iterations are checked.
+const int MOST_CHECKS = 7;
+
+// What the blocks of a pair share.
+struct Ledger {
+    unsigned long long ticks[MOST_CHECKS];
+    Progress progress;
+    unsigned arrivals;
+};
+
+typedef unsigned long long WarpTicks[MOST_THREADS / 32][MOST_CHECKS];
 
 struct Tvl1Tiled {
     Level level;
-    Progress *progress;
+    Ledger *ledgers;
     unsigned *finished;  // counts pairs
     // Per pair, 64 planes of one vector per patch: two copies of the state, then the data term.
     Stack<float4> planes;
@@ -70,7 +84,7 @@ DEVICE void store_state(const Component &f, float4 *&to, int stride) {
 }
 
 // Runs `count` iterations from `now` on tile `blockIdx.x` of `pair`.
-DEVICE void run_tile(const Tvl1Tiled &args, int pair, const Progress &now, int count) {
+DEVICE void run_tile(const Tvl1Tiled &args, int pair, const Progress &now, int count, WarpTicks &ticks) {
     const Level &level = args.level;
     const int margin = (count + 3) / 4, stride = args.planes.stride;
     const Cover across(args.planes.width, args.across, margin), down(args.planes.height, args.down, margin);
@@ -108,13 +122,10 @@ DEVICE void run_tile(const Tvl1Tiled &args, int pair, const Progress &now, int c
     patch.open_links(place);
     for (int n = now.n; n < now.n + count; n++) {
         __syncthreads();
-        if (n == now.next_check) {
+        if (n >= now.next_check && n % 2 == 1) {
             const float change = place.exists() ? patch.step_flow<true>(place, Isolated()) : 0.0f;
-            const unsigned long long ticks = warp_ticks(level, owned ? change : 0.0f);
-            if (threadIdx.x % 32 == 0) {
-                atomicAdd(&args.progress[pair].ticks, ticks);
-                __threadfence();
-            }
+            const unsigned long long sum = warp_ticks(level, owned ? change : 0.0f);
+            if (threadIdx.x % 32 == 0) ticks[threadIdx.x / 32][(n - now.n) / 2] = sum;
         } else if (place.exists()) {
             patch.step_flow<false>(place, Isolated());
         }
@@ -128,29 +139,52 @@ DEVICE void run_tile(const Tvl1Tiled &args, int pair, const Progress &now, int c
     }
 }
 
-DEVICE Progress advanced(const Level &level, Progress now, int count, unsigned long long ticks) {
-    now.n += count;
-    if (now.n - 1 == now.next_check) now.next_check = next_check_after(level, now.n - 1, ticks);
-    const bool warp_ends = count == 0 || now.next_check == CONVERGED || now.n == level.iterations;
-    return {0, now.warp + warp_ends, warp_ends ? 0 : now.n, now.next_check, 1 - now.side, 0, 0};
+// How many iterations the next pass runs: up to the next check for certain, and past it by as
+// many as the warp has had so far.
+DEVICE int pass_length(const Tvl1Tiled &args, const Progress &now) {
+    if (now.warp == args.level.warps) return 0;
+    if (now.repeat > 0) return now.repeat;
+    return min(min(max(now.next_check + 1 - now.n, now.n), args.level.iterations - now.n), 4 * args.widest_margin);
+}
+
+// Applies the stopping rule to a pass of `count` iterations whose changes are in `ticks`.
+DEVICE Progress advanced(const Level &level, Progress now, int count, const volatile unsigned long long *ticks) {
+    const int end = now.n + count;
+    bool warp_ends = count == 0 || now.repeat > 0 || end == level.iterations;
+    while (now.next_check < end) {
+        const int n = now.next_check;
+        now.next_check = next_check_after(level, n, ticks[(n - now.n) / 2]);
+        if (now.next_check != CONVERGED) continue;
+        if (n + 1 < end) return {now.warp, now.n, level.iterations, now.side, n + 1 - now.n};
+        warp_ends = true;
+        break;
+    }
+    count_work(level, count);
+    return {now.warp + warp_ends, warp_ends ? 0 : end, now.next_check, 1 - now.side, 0};
 }
 
 KERNEL __launch_bounds__(MOST_THREADS, 1) tvl1_tiled(const Tvl1Tiled args) {
+    __shared__ WarpTicks ticks;
     const Level &level = args.level;
     const int pair = blockIdx.y;
-    Progress *progress = args.progress + pair;
-    Progress now = *progress;
+    Ledger &ledger = args.ledgers[pair];
+    Progress now = ledger.progress;
     if (now.warp > level.warps) return;
     if (now.n == 0) now.next_check = level.first_check;
-    const int run = min(now.next_check + 1, level.iterations) - now.n;
-    const int count = now.warp < level.warps ? min(run, 4 * args.widest_margin) : 0;
-    run_tile(args, pair, now, count);
+    const int count = pass_length(args, now);
+    if (threadIdx.x % 32 < MOST_CHECKS) ticks[threadIdx.x / 32][threadIdx.x % 32] = 0;
+    run_tile(args, pair, now, count, ticks);
 
     __syncthreads();
-    if (threadIdx.x == 0 && atomicAdd(&progress->arrivals, 1) == gridDim.x - 1) {
-        __threadfence();
-        *progress = advanced(level, now, count, atomicAdd(&progress->ticks, 0));
-        count_work(level, count);
-        if (now.warp == level.warps) atomicAdd(args.finished, 1);
+    if (threadIdx.x > 0) return;
+    for (int check = max(now.next_check - now.n, 0) / 2; check < count / 2; check++) {
+        unsigned long long sum = 0;
+        for (int warp = 0; warp < blockDim.x / 32; warp++) sum += ticks[warp][check];
+        atomicAdd(ledger.ticks + check, sum);
     }
+    __threadfence();
+    if (atomicAdd(&ledger.arrivals, 1) < gridDim.x - 1) return;
+    __threadfence();
+    ledger = {{}, advanced(level, now, count, ledger.ticks), 0};
+    if (now.warp == level.warps) atomicAdd(args.finished, 1);
 }

@@ -36,7 +36,7 @@ needed_objects() {
 }
 
 {
-  [ -x "$toolkit/bin/nvcc" ] || conda_install "$toolkit" cuda-version=13.0 cuda-nvcc-impl cuda-cudart-static libnpp-dev libnpp-static
+  [ -x "$toolkit/bin/nvcc" ] || conda_install "$toolkit" cuda-version=13.0 cuda-nvcc-impl cuda-cudart-static libnpp-dev
   [ -d "$source" ] || unpack_python_source opencv-contrib-python-headless 4.14.0.94 \
     6cd98a20010c80bf9e6a9cff6189dd2c10bd111fb0aa4d5c6361389514a0ff6c "$source"
   [ -e "$build/build.ninja" ] || configure
@@ -45,6 +45,6 @@ needed_objects() {
   ninja -j"$(nproc)" opencv_core "${objects[@]}"
   g++ -O2 -Wall -o peer "$here/peer.cpp" -I. -I"$source/opencv/modules/core/include" \
     -I"$source/opencv_contrib/modules/cudaoptflow/include" "${objects[@]}" lib/libopencv_core.a \
-    -Wl,--gc-sections -s -L"$cuda/lib" -lnppc_static -lcudart_static -lz -ldl -lrt -pthread
+    -Wl,--gc-sections -s -L"$cuda/lib" -lcudart_static -lz -ldl -lrt -pthread
 } >&2
 echo "$build/peer"

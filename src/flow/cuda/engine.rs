@@ -245,7 +245,11 @@ impl<A: Algorithm> Engine for CudaEngine<A> {
         let one = Shape { size, frames: 1, pairs: 1 };
         let lengths = Arena::measure(|arena| self.reserve(arena, one, FieldKind::Float));
         let fitting = self.pool.available() / lanes() / block_bytes(&lengths).max(1);
-        batch_pixels().div_ceil(size.area().max(1)).min(fitting).clamp(1, BATCH_PAIRS)
+        batch_pixels()
+            .div_ceil(size.area().max(1))
+            .max(super::knob("LEAST", 8))
+            .min(fitting)
+            .clamp(1, BATCH_PAIRS)
     }
 
     fn host_bytes(&self, size: Size, pairs: usize, kind: FieldKind) -> usize {

@@ -12,10 +12,14 @@ use crate::flow::{FlowError, Size, Tvl1Params};
 const PATCH: usize = 4;
 /// The shared memory of one thread: `Record` in `kernels/tvl1/patch.cuh`.
 const RECORD_BYTES: usize = 336;
+/// The shared memory that a block needs besides, at most.
+const STATIC_BYTES: usize = 1024;
 /// A change of ε at one pixel counts this many ticks.
 const TICKS_PER_EPSILON: f64 = 512.0;
 /// `Tally` in `kernels/tvl1/resident.cuh` counts fewer warps than this.
 const TEAM_WARPS: usize = 1 << 12;
+/// The size of `Ledger` in `kernels/tvl1/tiled.cuh`, in vectors of 16 bytes.
+const LEDGER_VECTORS: usize = 5;
 /// `PAIR_PLANES` in `kernels/tvl1/tiled.cuh`.
 const PAIR_PLANES: usize = 64;
 
@@ -74,7 +78,7 @@ struct Resident {
 #[derive(Clone, Copy)]
 struct Tiled {
     level: Level,
-    progress: Address<[u32; 8]>,
+    ledgers: Address<[u32; 4]>,
     finished: Address<u32>,
     planes: Stack<[f32; 4]>,
     across: i32,
@@ -129,7 +133,7 @@ pub struct LevelSolver {
 
 impl LevelSolver {
     pub fn load(device: &Device, module: &Module<'_>) -> Result<Self, CudaError> {
-        let threads = (device.shared_memory()? / RECORD_BYTES / 128 * 128)
+        let threads = ((device.shared_memory()? - STATIC_BYTES) / RECORD_BYTES / 32 * 32)
             .min(crate::flow::cuda::knob("THREADS", 384));
         let shared_memory = threads * RECORD_BYTES;
         Ok(Self {
@@ -139,7 +143,8 @@ impl LevelSolver {
             most_blocks: if device.options.tiles_only || crate::flow::cuda::knob("TILES", 0) == 1 {
                 0
             } else {
-                device.info.multiprocessors
+                // Larger teams would leave the GPU to one engine at a time.
+                device.info.multiprocessors / 2
             },
         })
     }
@@ -150,7 +155,7 @@ impl LevelSolver {
 
     /// Takes enough for the largest need among the levels of these `sizes`.
     pub fn reserve(&self, arena: &mut Arena, sizes: &[Size], pairs: usize) -> Scratch {
-        let (mut signals, mut tiled_patches, mut largest_team) = (1 + 2 * pairs, 0, 0);
+        let (mut signals, mut tiled_patches, mut largest_team) = (1 + LEDGER_VECTORS * pairs, 0, 0);
         for &size in sizes {
             match self.team(size) {
                 Some(team) => {
@@ -207,20 +212,20 @@ impl LevelSolver {
         let arguments = Tiled {
             level,
             finished: scratch.signals.cast(),
-            progress: scratch.signals.skip(1).cast(),
+            ledgers: scratch.signals.skip(1),
             planes: Stack::new(scratch.planes, patches),
             across: across as i32,
             down: down as i32,
             widest_margin: margin as i32,
         };
-        stream.clear(scratch.signals, 1 + 2 * pairs)?;
+        stream.clear(scratch.signals, 1 + LEDGER_VECTORS * pairs)?;
         // A pass after the last pair has finished costs little more than its launch.
         let (mut finished, mut passes) = ([0], level.warps + 1);
         while (finished[0] as usize) < pairs {
             (0..passes).try_for_each(|_| stream.launch(&self.tiled, grid, arguments))?;
             stream.wait()?;
             stream.download(arguments.finished, &mut finished)?;
-            passes = 16;
+            passes = crate::flow::cuda::knob("PASSES", 8) as i32;
         }
         Ok(())
     }
