@@ -14,7 +14,7 @@ cuda=$toolkit/targets/x86_64-linux
 configure() {
   local off=() feature
   for feature in WITH_{ADE,CUBLAS,CUDNN,CUFFT,EIGEN,FFMPEG,IPP,ITT,LAPACK,NVCUVENC,NVCUVID,OPENCL,PROTOBUF} \
-    BUILD_{SHARED_LIBS,TESTS,PERF_TESTS,JAVA,opencv_apps}; do
+    BUILD_{TESTS,PERF_TESTS,JAVA,opencv_apps}; do
     off+=("-D$feature=OFF")
   done
   # The module declares a dependency that its sources do not use.
@@ -28,7 +28,7 @@ configure() {
 
 # The whole modules take a hundred core-minutes. These files hold all that the three algorithms call.
 needed_objects() {
-  local files='imgproc.dir/src/smooth.dispatch.cpp|cudaoptflow.dir/src/(cuda/)?(tvl1flow|farneback|brox)\.'
+  local files='opencv_core.dir|imgproc.dir/src/smooth.dispatch.cpp|cudaoptflow.dir/src/(cuda/)?(tvl1flow|farneback|brox)\.'
   files+='|cudalegacy.dir/src/(cuda/)?(NCV|NCVBroxOpticalFlow|NPP_staging)\.'
   files+='|cudawarping.dir/src/(cuda/)?(resize|pyramids|pyr_down)\.'
   files+='|cudaarithm.dir/src/(cuda/(split_merge|sum|mul_scalar)|element_operations)\.'
@@ -42,9 +42,9 @@ needed_objects() {
   [ -e "$build/build.ninja" ] || configure
   mapfile -t objects < <(needed_objects)
   cd "$build"
-  ninja -j"$(nproc)" opencv_core "${objects[@]}"
+  ninja -j"$(nproc)" "${objects[@]}"
   g++ -O2 -Wall -o peer "$here/peer.cpp" -I. -I"$source/opencv/modules/core/include" \
-    -I"$source/opencv_contrib/modules/cudaoptflow/include" "${objects[@]}" lib/libopencv_core.a \
+    -I"$source/opencv_contrib/modules/cudaoptflow/include" "${objects[@]}" \
     -Wl,--gc-sections -s -L"$cuda/lib" -lcudart_static -lz -ldl -lrt -pthread
 } >&2
 echo "$build/peer"

@@ -52,8 +52,6 @@ impl Device {
 
     /// Has the driver compile `ptx`, which holds the kernels for `purpose`.
     pub fn load(&self, purpose: &str, ptx: &'static str) -> Result<Module<'_>, CudaError> {
-        let ptx: &'static str = std::env::var(format!("K_PTX_{}", &purpose[..2].to_uppercase()))
-            .map_or(ptx, |p| std::fs::read_to_string(p).unwrap().leak()); // KNOB
         let loaded = self.context.load_module(ptx.into());
         let loaded = self.check(format_args!("loading the {purpose} kernels"), loaded)?;
         Ok(Module { device: self, loaded, ptx })

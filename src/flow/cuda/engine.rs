@@ -18,14 +18,11 @@ use crate::flow::{
 };
 
 /// Engines per GPU. While one copies or waits for its slowest pair, the others fill the GPU.
-pub fn lanes() -> usize {
-    super::knob("LANES", 4)
-}
-/// A batch has about this many pixels, and at most this many pairs.
-fn batch_pixels() -> usize {
-    super::knob("BATCH", 64) * 340 * 256
-}
-const BATCH_PAIRS: usize = 256;
+pub const LANES: usize = 4;
+/// A batch has about this many pixels.
+const BATCH_PIXELS: usize = 64 * 340 * 256;
+/// Where memory allows, a batch has at least 8 pairs, so that most frames serve two of them.
+const BATCH_PAIRS: (usize, usize) = (8, 256);
 /// The room of [`Batch::work`], which keeps the fields after it aligned.
 const WORK_BYTES: usize = 128;
 
@@ -244,12 +241,9 @@ impl<A: Algorithm> Engine for CudaEngine<A> {
     fn batch_size(&self, size: Size) -> usize {
         let one = Shape { size, frames: 1, pairs: 1 };
         let lengths = Arena::measure(|arena| self.reserve(arena, one, FieldKind::Float));
-        let fitting = self.pool.available() / lanes() / block_bytes(&lengths).max(1);
-        batch_pixels()
-            .div_ceil(size.area().max(1))
-            .max(super::knob("LEAST", 8))
-            .min(fitting)
-            .clamp(1, BATCH_PAIRS)
+        let fitting = self.pool.available() / LANES / block_bytes(&lengths).max(1);
+        let wanted = BATCH_PIXELS.div_ceil(size.area().max(1)).clamp(BATCH_PAIRS.0, BATCH_PAIRS.1);
+        wanted.min(fitting).max(1)
     }
 
     fn host_bytes(&self, size: Size, pairs: usize, kind: FieldKind) -> usize {

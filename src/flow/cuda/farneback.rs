@@ -17,6 +17,9 @@ const STRIP: usize = 128;
 /// `BOX` in `kernels/farneback/iterate.cuh`: the window that has a kernel of its own.
 const BOX: usize = 13;
 
+/// The blocks of that kernel that fit on a multiprocessor.
+const BOX_BLOCKS: usize = 3;
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct Expansion {
@@ -162,8 +165,7 @@ impl Farneback {
         if self.has_box_kernel() {
             // A block spends one round of rows on getting started, so strips are cut only as
             // often as it takes to fill the GPU.
-            let wanted = (super::knob("FILL", 3) * stream.device.info.multiprocessors)
-                .div_ceil(strips * pairs);
+            let wanted = (BOX_BLOCKS * stream.device.info.multiprocessors).div_ceil(strips * pairs);
             let rows = size.height.div_ceil(wanted).next_multiple_of(BOX).max(2 * BOX);
             let grid = Grid::new([strips, size.height.div_ceil(rows), pairs], STRIP);
             let arguments = BoxIteration { iteration, rows_per_block: rows as i32 };

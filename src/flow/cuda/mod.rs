@@ -29,10 +29,6 @@ pub use self::self_test::KernelCheck;
 use self::stream::Stream;
 use super::{Cancel, Engine, Params};
 
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(format!("K_{name}")).map_or(default, |v| v.parse().unwrap())
-}
-
 /// Limits on the use of a GPU. None of them changes the flow.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
@@ -100,6 +96,6 @@ impl Gpu {
             let (field, pool) = (self.field.clone(), self.pool.clone());
             Ok(Box::new(CudaEngine::new(algorithm.clone(), field, pool, stream, limits)))
         };
-        (0..engine::lanes()).map(lane).collect()
+        (0..engine::LANES).map(lane).collect()
     }
 }

@@ -10,6 +10,8 @@ use crate::flow::{FlowError, Size, Tvl1Params};
 
 /// The side of the square of pixels that one thread holds.
 const PATCH: usize = 4;
+/// `MOST_THREADS` in `kernels/tvl1/patch.cuh`.
+const MOST_THREADS: usize = 384;
 /// The shared memory of one thread: `Record` in `kernels/tvl1/patch.cuh`.
 const RECORD_BYTES: usize = 336;
 /// The shared memory that a block needs besides, at most.
@@ -133,17 +135,17 @@ pub struct LevelSolver {
 
 impl LevelSolver {
     pub fn load(device: &Device, module: &Module<'_>) -> Result<Self, CudaError> {
-        let threads = ((device.shared_memory()? - STATIC_BYTES) / RECORD_BYTES / 32 * 32)
-            .min(crate::flow::cuda::knob("THREADS", 384));
+        let fitting = (device.shared_memory()? - STATIC_BYTES) / RECORD_BYTES;
+        let threads = (fitting / 32 * 32).min(MOST_THREADS);
         let shared_memory = threads * RECORD_BYTES;
         Ok(Self {
             resident: module.kernel_with_shared_memory("tvl1_resident", shared_memory)?,
             tiled: module.kernel_with_shared_memory("tvl1_tiled", shared_memory)?,
             threads,
-            most_blocks: if device.options.tiles_only || crate::flow::cuda::knob("TILES", 0) == 1 {
+            // Larger teams would leave the GPU to one engine at a time.
+            most_blocks: if device.options.tiles_only {
                 0
             } else {
-                // Larger teams would leave the GPU to one engine at a time.
                 device.info.multiprocessors / 2
             },
         })
@@ -201,14 +203,16 @@ impl LevelSolver {
         pairs: usize,
     ) -> Result<(), FlowError> {
         let patches = patches(level.flow.size());
-        let threads = crate::flow::cuda::knob("TT", self.threads);
-        let across = crate::flow::cuda::knob("TX", threads.isqrt());
-        let down = threads / across;
-        let margin = crate::flow::cuda::knob("MARGIN", if across >= 16 { 2 } else { 1 });
+        // Wide tiles read longer runs of memory.
+        let across = (self.threads * 3 / 2).isqrt();
+        let down = self.threads / across;
+        let margin = if down >= 14 { 2 } else { 1 };
         let tiles =
             |n: usize, side: usize| n.saturating_sub(2 * margin).div_ceil(side - 2 * margin).max(1);
-        let grid =
-            grid([tiles(patches.width, across) * tiles(patches.height, down), pairs, 1], threads);
+        let grid = grid(
+            [tiles(patches.width, across) * tiles(patches.height, down), pairs, 1],
+            self.threads,
+        );
         let arguments = Tiled {
             level,
             finished: scratch.signals.cast(),
@@ -225,7 +229,7 @@ impl LevelSolver {
             (0..passes).try_for_each(|_| stream.launch(&self.tiled, grid, arguments))?;
             stream.wait()?;
             stream.download(arguments.finished, &mut finished)?;
-            passes = crate::flow::cuda::knob("PASSES", 8) as i32;
+            passes = 16;
         }
         Ok(())
     }
