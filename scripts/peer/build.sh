@@ -31,7 +31,7 @@ needed_objects() {
   local files='opencv_core.dir|imgproc.dir/src/smooth.dispatch.cpp|cudaoptflow.dir/src/(cuda/)?(tvl1flow|farneback|brox)\.'
   files+='|cudalegacy.dir/src/(cuda/)?(NCV|NCVBroxOpticalFlow|NPP_staging)\.'
   files+='|cudawarping.dir/src/(cuda/)?(resize|pyramids|pyr_down)\.'
-  files+='|cudaarithm.dir/src/(cuda/(split_merge|sum|mul_scalar)|element_operations)\.'
+  files+='|cudaarithm.dir/src/(cuda/(split_merge|sum|mul_scalar|mul_mat)|element_operations)\.'
   ninja -C "$build" -t targets all | cut -d: -f1 | grep -E "($files).*\.o$"
 }
 

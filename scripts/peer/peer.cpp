@@ -1,9 +1,9 @@
 // Times OpenCV's CUDA optical flow, with the parameters that the earlier denseflow tools pass.
 //
-//   peer ALGORITHM WIDTH HEIGHT STREAMS FIRST_FLOW CLIP...
+//   peer ALGORITHM WIDTH HEIGHT STREAMS FIRST_FLOWS CLIP...
 //
-// Each CLIP is a file of raw grey frames. The flow of the very first pair goes to FIRST_FLOW as
-// raw floats, and the pairs per second to standard output. Uploads and downloads are timed too.
+// Each CLIP is a file of raw grey frames. The flow of each clip's first pair goes to FIRST_FLOWS
+// as raw floats, and the pairs per second to standard output. Uploads and downloads are timed too.
 #include <atomic>
 #include <chrono>
 #include <fstream>
@@ -77,18 +77,21 @@ static double pairs_per_second(std::vector<Lane> &lanes, const std::vector<Pair>
 }
 
 int main(int count, char **words) try {
-    if (count < 7) throw std::runtime_error("usage: peer ALGORITHM WIDTH HEIGHT STREAMS FIRST_FLOW CLIP...");
+    if (count < 7) throw std::runtime_error("usage: peer ALGORITHM WIDTH HEIGHT STREAMS FIRST_FLOWS CLIP...");
     const cv::Size size(std::stoi(words[2]), std::stoi(words[3]));
-    std::vector<Pair> pairs;
-    for (int i = 6; i < count; i++) append_pairs(pairs, words[i], size);
-
     std::vector<Lane> lanes;
     for (int i = 0; i < std::stoi(words[4]); i++) lanes.emplace_back(words[1]);
-    // This also warms each lane up.
-    for (Lane &lane : lanes) {
-        const cv::Mat flow = lane.compute(pairs.at(0));
-        std::ofstream(words[5], std::ios::binary).write(flow.ptr<char>(), flow.total() * flow.elemSize());
+
+    std::vector<Pair> pairs;
+    std::ofstream first_flows(words[5], std::ios::binary);
+    for (int i = 6; i < count; i++) {
+        const size_t first = pairs.size();
+        append_pairs(pairs, words[i], size);
+        const cv::Mat flow = lanes.at(0).compute(pairs.at(first));
+        first_flows.write(flow.ptr<char>(), flow.total() * flow.elemSize());
     }
+    // A lane's first pair allocates, and is not timed.
+    for (Lane &lane : lanes) lane.compute(pairs[0]);
     std::cout << pairs_per_second(lanes, pairs) << "\n";
 } catch (const std::exception &error) {
     std::cerr << "error: " << error.what() << "\n";
