@@ -29,10 +29,11 @@ extern __shared__ Record records[];
 struct Place {
     int x, y;  // its first pixel
     // How many of its columns and rows are in the image: 5 if the next patch is there too, and 0
-    // for a thread without a patch.
+    // for a thread without a patch. That one iterates on values which nothing reads.
     int columns, rows;
     bool has_left, has_upper;  // neighbours in this block
-    Record *own, *lower;
+    Record *own;
+    Edge *lower_link;
 
     // Thread `threadIdx.x` of a tile of `across` x `down` patches whose first pixel is (left, top).
     METHOD Place(const Level &level, int left, int top, int across, int down) {
@@ -45,7 +46,7 @@ struct Place {
         has_left = i > 0;
         has_upper = j > 0;
         own = records + threadIdx.x;
-        lower = own + across;
+        lower_link = &own[across].upper_link;
     }
 
     METHOD bool exists() const { return columns > 0; }
@@ -66,10 +67,8 @@ DEVICE float4 column_of(const float (&values)[4][4], int column) {
 
 // A tile that trades nothing with other blocks.
 struct Isolated {
-    METHOD bool above() const { return false; }
-    METHOD bool below() const { return false; }
-    METHOD Edge receive_from_above() const { return Edge(); }
-    METHOD Edge receive_from_below() const { return Edge(); }
+    METHOD void await_above() const {}
+    METHOD void await_below() const {}
     METHOD void send_up(const Edge &) const {}
     METHOD void send_down(const Edge &) const {}
 };
@@ -112,12 +111,13 @@ struct Patch {
         for (int r = 3; r > 0; r--) {
             step_flow_row<measure>(place, r, left, {row_of(u.py, r - 1), row_of(v.py, r - 1)}, change);
         }
-        const Edge above = blocks.above() ? blocks.receive_from_above() : place.own->upper_link;
+        blocks.await_above();
+        const Edge above = place.own->upper_link;
         step_flow_row<measure>(place, 0, left, above, change);
         repeat_last_pixels(place);
 
         const Edge top = {row_of(u.motion, 0), row_of(v.motion, 0)};
-        if (blocks.above()) blocks.send_up(top);
+        blocks.send_up(top);
         if (place.has_upper) place.own->upper_link = top;
         if (place.has_left) place.own->left_link = {column_of(u.motion, 0), column_of(v.motion, 0)};
         return change;
@@ -132,10 +132,9 @@ struct Patch {
         for (int r = 0; r < 3; r++) {
             step_duals_row(level, r, right, {row_of(u.motion, r + 1), row_of(v.motion, r + 1)});
         }
-        Edge below;
-        if (place.rows > 4) below = place.lower->upper_link;
-        else if (blocks.below()) below = blocks.receive_from_below();
-        else below = {row_of(u.motion, 3), row_of(v.motion, 3)};
+        blocks.await_below();
+        Edge below = {row_of(u.motion, 3), row_of(v.motion, 3)};
+        if (place.rows > 4) below = *place.lower_link;
         step_duals_row(level, 3, right, below);
         share_duals(place, blocks);
     }
@@ -144,8 +143,8 @@ private:
     template <typename Blocks>
     METHOD void share_duals(const Place &place, const Blocks &blocks) const {
         const Edge bottom = {row_of(u.py, 3), row_of(v.py, 3)};
-        if (blocks.below()) blocks.send_down(bottom);
-        if (place.rows > 4) place.lower->upper_link = bottom;
+        blocks.send_down(bottom);
+        if (place.rows > 4) *place.lower_link = bottom;
         if (place.columns > 4) place.own[1].left_link = {column_of(u.px, 3), column_of(v.px, 3)};
     }
 
@@ -171,13 +170,13 @@ private:
     // Pixels outside the image copy the last one inside. Differences across the image's edge are
     // then zero, and no other patch pays for a mask.
     METHOD void repeat_last_pixels(const Place &place) {
-        if (place.columns < 4) {
+        if (place.columns > 0 && place.columns < 4) {
             FOR_4(c) if (c > 0 && c >= place.columns) FOR_4(r) {
                 u.motion[r][c] = u.motion[r][c - 1];
                 v.motion[r][c] = v.motion[r][c - 1];
             }
         }
-        if (place.rows < 4) {
+        if (place.rows > 0 && place.rows < 4) {
             FOR_4(r) if (r > 0 && r >= place.rows) FOR_4(c) {
                 u.motion[r][c] = u.motion[r - 1][c];
                 v.motion[r][c] = v.motion[r - 1][c];

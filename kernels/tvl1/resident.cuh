@@ -1,11 +1,12 @@
 // Solves a whole level, all warps included, without its state ever leaving the chip.
 //
 // A team of blocks shares one pair. Each block holds a band of the full width, and trades one
-// row with the bands above and below in each half of an iteration, through the L2 cache.
+// row with the bands above and below in each half of an iteration.
 //
 // Blocks join teams in the order in which they start, so a launch has at most one team that waits
 // for members. The host sees to it that such teams never fill the GPU.
 #pragma once
+#include "team.cuh"
 #include "warp.cuh"
 
 struct Tvl1Resident {
@@ -13,136 +14,115 @@ struct Tvl1Resident {
     // These three start as zeros.
     unsigned *tickets;
     unsigned long long *tallies;  // two per pair
-    uint4 *mailboxes;             // four vectors per column of patches, above each band
+    uint4 *mailboxes;             // one per band
     int team_size;
     int across, down;  // the patches of a band
 };
 
-// Ends the launch with an error instead of hanging, should a team's member never answer. The
-// limit takes tens of seconds to reach.
-DEVICE void count_attempt(unsigned &attempts) {
-    if (++attempts == 1u << 27) asm volatile("trap;");
+// The edges from the band below lie behind the records.
+DEVICE Edge *lowest_links() { return (Edge *)(records + blockDim.x); }
+
+// The courier and the other warps meet here from different code.
+DEVICE void meet() { asm volatile("bar.sync 0;" ::: "memory"); }
+
+// One iteration, as the warps with patches run it.
+struct Worker {
+    const Tvl1Resident &args;
+    Patch &patch;
+    const Place &place;
+    Neighbours &neighbours;
+    Tally &tally;
+
+    template <bool checked>
+    METHOD void iterate(int) const {
+        const float change = patch.step_flow<checked>(place, neighbours);
+        if (checked) tally.add(args.tallies, warp_ticks(args.level, change));
+        meet();
+        patch.step_duals(args.level, place, neighbours);
+        neighbours.tag ^= TAG;
+        meet();
+    }
+};
+
+// The same iteration for the courier.
+struct Courier {
+    const Tvl1Resident &args;
+    Neighbours &neighbours;
+    Tally &tally;
+
+    template <bool checked>
+    METHOD void iterate(int n) const {
+        if (neighbours.above.threads > 0) {
+            fetch_edges(neighbours.mailbox + COMING_DOWN * args.across, args.across, neighbours.tag ^ TAG,
+                        [](int column) -> Edge & { return records[column].upper_link; });
+            neighbours.above.give();
+        }
+        meet();
+        if (neighbours.below.threads > 0) {
+            fetch_edges(neighbours.mailbox + (MAILBOX_LINES + GOING_UP) * args.across, args.across, neighbours.tag,
+                        [](int column) -> Edge & { return lowest_links()[column]; });
+            neighbours.below.give();
+        }
+        neighbours.tag ^= TAG;
+        if (checked && threadIdx.x % 32 == 0) {
+            const int warps = args.team_size * (blockDim.x / 32 - 1);
+            tally.next_check = next_check_after(args.level, n, tally.collect(args.tallies, warps));
+        }
+        __syncwarp();
+        meet();
+    }
+};
+
+// Runs the iterations of one warp of the image, and returns their number.
+template <typename Role>
+DEVICE int converge(const Level &level, const Role &role) {
+    int n = 0;
+    for (int next_check = level.first_check; next_check != CONVERGED; next_check = role.tally.next_check) {
+#pragma unroll 1
+        for (const int unchecked = min(next_check, level.iterations); n < unchecked; n++) role.template iterate<false>(n);
+        if (n == level.iterations) break;
+        role.template iterate<true>(n++);
+    }
+    return n;
 }
-
-// The mailboxes through which a patch talks to the bands above and below.
-//
-// Each word of a message carries the iteration's parity in bit 30, so no flag and no fence is
-// needed. One bit is enough, as a sender has the answer to a message before it sends the next.
-struct Neighbours {
-    static const unsigned TAG = 1u << 30;
-
-    uint4 *mailbox;  // the one above: a dual edge coming down, then a flow edge going up
-    int across;
-    bool is_top, is_bottom;
-    unsigned tag;
-
-    METHOD bool above() const { return is_top; }
-    METHOD bool below() const { return is_bottom; }
-    METHOD void next_iteration() { tag ^= TAG; }
-
-    METHOD Edge receive_from_above() const { return receive(mailbox, tag ^ TAG); }
-    METHOD void send_up(const Edge &edge) const { send(mailbox + 2 * across, edge); }
-    METHOD Edge receive_from_below() const { return receive(mailbox + 6 * across, tag); }
-    METHOD void send_down(const Edge &edge) const { send(mailbox + 4 * across, edge); }
-
-private:
-    METHOD unsigned tagged(float value) const { return (__float_as_uint(value) & ~TAG) | tag; }
-
-    METHOD void store(uint4 *to, const float4 &values) const {
-        asm volatile("st.volatile.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(tagged(values.x)),
-                     "r"(tagged(values.y)), "r"(tagged(values.z)), "r"(tagged(values.w)));
-    }
-
-    METHOD void send(uint4 *to, const Edge &edge) const {
-        store(to, edge.u);
-        store(to + across, edge.v);
-    }
-
-    // Bit 30 is clear in each word of the result that had the `expected` tag.
-    DEVICE uint4 load(const uint4 *from, unsigned expected) {
-        uint4 words;
-        asm volatile("ld.volatile.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
-                     : "l"(from));
-        return make_uint4(words.x ^ expected, words.y ^ expected, words.z ^ expected, words.w ^ expected);
-    }
-
-    DEVICE float4 as_floats(const uint4 &words) {
-        return make_float4(__uint_as_float(words.x), __uint_as_float(words.y), __uint_as_float(words.z),
-                           __uint_as_float(words.w));
-    }
-
-    METHOD Edge receive(const uint4 *from, unsigned expected) const {
-        for (unsigned attempts = 0;; count_attempt(attempts)) {
-            const uint4 u = load(from, expected), v = load(from + across, expected);
-            if (((u.x | u.y | u.z | u.w | v.x | v.y | v.z | v.w) & TAG) == 0) return {as_floats(u), as_floats(v)};
-        }
-    }
-};
-
-// A team's sum of changes. Each warp adds its ticks and, in the low bits, a count of one. The
-// two tallies of a pair only grow and take turns, so neither needs a reset.
-struct Tally {
-    static const int COUNT_BITS = 12;
-
-    unsigned long long *totals;
-    unsigned long long seen[2];
-    int turn;
-    int next_check;
-
-    METHOD void add(unsigned long long ticks) const {
-        if (threadIdx.x % 32 == 0) atomicAdd(totals + turn, ticks << COUNT_BITS | 1);
-    }
-
-    // For one thread of the block: waits for all `warps` of the team and returns their sum.
-    METHOD unsigned long long collect(int warps) {
-        for (unsigned attempts = 0;; count_attempt(attempts)) {
-            const unsigned long long added = ((volatile unsigned long long *)totals)[turn] - seen[turn];
-            if ((added & ((1 << COUNT_BITS) - 1)) == warps) {
-                seen[turn] += added;
-                return added >> COUNT_BITS;
-            }
-        }
-    }
-};
 
 KERNEL __launch_bounds__(MOST_THREADS, 1) tvl1_resident(const Tvl1Resident args) {
     __shared__ int ticket;
     __shared__ Tally tally;
     if (threadIdx.x == 0) {
         ticket = atomicAdd(args.tickets, 1);
-        tally = {args.tallies + 2 * (ticket / args.team_size), {0, 0}, 0, 0};
+        tally = {{0, 0}, 2 * (ticket / args.team_size), 0};
     }
     __syncthreads();
 
     const Level &level = args.level;
     const int pair = ticket / args.team_size, band = ticket % args.team_size, top = band * 4 * args.down;
-    const Place place(level, 0, top, args.across, args.down);
-    Neighbours neighbours = {args.mailboxes + ticket * 4 * args.across + place.x / 4, args.across,
-                             band > 0 && !place.has_upper,
-                             place.rows == 4 && place.y + 4 < level.flow.height, Neighbours::TAG};
+    const int patches = args.across * args.down, last_row = patches - args.across;
+    const bool is_courier = threadIdx.x >= blockDim.x - 32, has_above = band > 0, has_below = band + 1 < args.team_size;
+    Place place(level, 0, top, args.across, args.down);
+    Neighbours neighbours = {args.mailboxes + ticket * MAILBOX_LINES * args.across + (is_courier ? 0 : place.x / 4),
+                             args.across,
+                             has_above && !place.has_upper,
+                             has_below && threadIdx.x >= last_row && threadIdx.x < patches,
+                             {has_above, 0, args.across - 1, is_courier},
+                             {has_below, last_row, patches - 1, is_courier},
+                             TAG};
+    if (neighbours.is_bottom) {
+        place.rows = 5;
+        place.lower_link = lowest_links() + place.x / 4;
+    }
     Patch patch;
     patch.start(level, pair, place);
     patch.open_links(place);
 
     for (int warp = 0; warp < level.warps; warp++) {
         linearise(level, pair, patch, place, 0, top, args.across, args.down);
-        int next_check = level.first_check, n = 0;
-        for (; n < level.iterations && next_check != CONVERGED; n++) {
-            const bool checked = n == next_check;
-            if (checked) tally.add(warp_ticks(level, place.exists() ? patch.step_flow<true>(place, neighbours) : 0.0f));
-            else if (place.exists()) patch.step_flow<false>(place, neighbours);
-            __syncthreads();
-            if (place.exists()) patch.step_duals(level, place, neighbours);
-            neighbours.next_iteration();
-            if (checked && threadIdx.x == 0) {
-                tally.next_check = next_check_after(level, n, tally.collect(args.team_size * (blockDim.x / 32)));
-                tally.turn ^= 1;
-            }
-            __syncthreads();
-            if (checked) next_check = tally.next_check;
+        if (is_courier) {
+            const int iterations = converge(level, Courier{args, neighbours, tally});
+            if (threadIdx.x % 32 == 0 && !has_above) count_work(level, iterations);
+        } else {
+            converge(level, Worker{args, patch, place, neighbours, tally});
         }
-        if (threadIdx.x == 0 && ticket % args.team_size == 0) count_work(level, n);
     }
     patch.store_flow(level, pair, place);
 }

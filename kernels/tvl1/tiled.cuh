@@ -123,14 +123,14 @@ DEVICE void run_tile(const Tvl1Tiled &args, int pair, const Progress &now, int c
     for (int n = now.n; n < now.n + count; n++) {
         __syncthreads();
         if (n >= now.next_check && n % 2 == 1) {
-            const float change = place.exists() ? patch.step_flow<true>(place, Isolated()) : 0.0f;
+            const float change = patch.step_flow<true>(place, Isolated());
             const unsigned long long sum = warp_ticks(level, owned ? change : 0.0f);
             if (threadIdx.x % 32 == 0) ticks[threadIdx.x / 32][(n - now.n) / 2] = sum;
-        } else if (place.exists()) {
+        } else {
             patch.step_flow<false>(place, Isolated());
         }
         __syncthreads();
-        if (place.exists()) patch.step_duals(level, place, Isolated());
+        patch.step_duals(level, place, Isolated());
     }
     if (owned) {
         float4 *to = plane((1 - now.side) * STATE_PLANES);

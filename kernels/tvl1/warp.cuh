@@ -69,13 +69,14 @@ DEVICE void linearise(const Level &level, int pair, const Patch &patch, const Pl
     __syncthreads();
     const int2 frames = level.pairs[pair];
     const int width = min(4 * across, level.flow.width - left), height = min(4 * down, level.flow.height - top);
+    const int step_x = blockDim.x % width, step_y = blockDim.x / width;
 #pragma unroll 1
-    for (int x = threadIdx.x, y = 0;; x += blockDim.x) {
-#pragma unroll 1
-        for (; x >= width; x -= width) y++;
-        if (y >= height) break;
-        float4 &data = records[y / 4 * across + x / 4].data[y % 4 * 4 + x % 4];
+    for (int x = threadIdx.x % width, y = threadIdx.x / width; y < height;) {
+        float4 &data = records[(y >> 2) * across + (x >> 2)].data[(y & 3) * 4 + (x & 3)];
         data = data_term(level, frames, left + x, top + y, data.x * (1.0f / UNIT), data.y * (1.0f / UNIT));
+        x += step_x;
+        y += step_y + (x >= width);
+        if (x >= width) x -= width;
     }
     __syncthreads();
 }

@@ -14,11 +14,15 @@ const PATCH: usize = 4;
 const MOST_THREADS: usize = 384;
 /// The shared memory of one thread: `Record` in `kernels/tvl1/patch.cuh`.
 const RECORD_BYTES: usize = 336;
+/// The shared memory for one column of patches: `Edge` in the same file.
+const EDGE_BYTES: usize = 32;
+/// The threads of a team's block that only fetch what other blocks send.
+const COURIER: usize = 32;
 /// The shared memory that a block needs besides, at most.
 const STATIC_BYTES: usize = 1024;
 /// A change of ε at one pixel counts this many ticks.
 const TICKS_PER_EPSILON: f64 = 512.0;
-/// `Tally` in `kernels/tvl1/resident.cuh` counts fewer warps than this.
+/// `Tally` in `kernels/tvl1/team.cuh` counts fewer warps than this.
 const TEAM_WARPS: usize = 1 << 12;
 /// The size of `Ledger` in `kernels/tvl1/tiled.cuh`, in vectors of 16 bytes.
 const LEDGER_VECTORS: usize = 5;
@@ -135,9 +139,9 @@ pub struct LevelSolver {
 
 impl LevelSolver {
     pub fn load(device: &Device, module: &Module<'_>) -> Result<Self, CudaError> {
-        let fitting = (device.shared_memory()? - STATIC_BYTES) / RECORD_BYTES;
+        let fitting = (device.shared_memory()? - STATIC_BYTES) / (RECORD_BYTES + EDGE_BYTES);
         let threads = (fitting / 32 * 32).min(MOST_THREADS);
-        let shared_memory = threads * RECORD_BYTES;
+        let shared_memory = threads * (RECORD_BYTES + EDGE_BYTES);
         Ok(Self {
             resident: module.kernel_with_shared_memory("tvl1_resident", shared_memory)?,
             tiled: module.kernel_with_shared_memory("tvl1_tiled", shared_memory)?,
@@ -152,7 +156,7 @@ impl LevelSolver {
     }
 
     fn team(&self, size: Size) -> Option<Team> {
-        Team::for_level(size, self.threads, self.most_blocks)
+        Team::for_level(size, self.threads - COURIER, self.most_blocks)
     }
 
     /// Takes enough for the largest need among the levels of these `sizes`.
@@ -192,7 +196,9 @@ impl LevelSolver {
             across: team.band.width as i32,
             down: team.band.height as i32,
         };
-        stream.launch(&self.resident, grid([pairs * team.blocks, 1, 1], team.threads()), arguments)
+        let mut grid = grid([pairs * team.blocks, 1, 1], team.threads() + COURIER);
+        grid.shared_memory += team.band.width * EDGE_BYTES;
+        stream.launch(&self.resident, grid, arguments)
     }
 
     fn solve_in_tiles(
