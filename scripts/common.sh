@@ -27,3 +27,22 @@ conda_install() {
   fi
   "$conda" create --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
 }
+
+# Installs those of the Debian or Ubuntu packages $@ that are missing.
+apt_install() {
+  local missing=() package apt=(env DEBIAN_FRONTEND=noninteractive apt-get)
+  for package; do
+    [ "$(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+      missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  echo "installing ${missing[*]}" >&2
+  [ "$(id -u)" = 0 ] || apt=(sudo "${apt[@]}")
+  "${apt[@]}" update -qq >&2
+  "${apt[@]}" install -qq --yes --no-install-recommends "${missing[@]}" >&2
+}
+
+# What `cargo build` needs besides Rust.
+install_build_packages() {
+  apt_install build-essential pkg-config clang libclang-dev libopencv-dev
+}
