@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
 use self::homography::{Homography, Match};
-use super::{Cancel, Engine, Field, FieldKind, Flow, FlowError, Frame, Pair, Size};
+use super::{Cancel, Engine, Field, FieldKind, Flow, FlowError, Frame, LeastTime, Pair, Size};
 
 /// An engine that removes the camera's motion from the flow of another. A batch stays a batch: the
 /// other engine gets it twice.
@@ -32,13 +32,15 @@ pub struct WarpedEngine {
     plain: Box<dyn Engine>,
     threads: NonZeroUsize,
     cancel: Cancel,
+    /// Of the latest call's first pass.
+    first_pass: Option<LeastTime>,
 }
 
 impl WarpedEngine {
     /// Wraps `plain`. The work between its two passes is shared by up to `threads` threads, the
     /// caller's included: one suits a CPU engine, and a GPU needs several.
     pub fn new(plain: Box<dyn Engine>, threads: NonZeroUsize, cancel: Cancel) -> Self {
-        Self { plain, threads, cancel }
+        Self { plain, threads, cancel, first_pass: None }
     }
 
     /// Replaces each pair's second frame by one without the camera's motion.
@@ -81,6 +83,7 @@ fn camera_motion(frame: &Frame, flow: &Flow) -> Homography {
 impl Engine for WarpedEngine {
     fn compute(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Vec<Field>, FlowError> {
         let fields = self.plain.compute(pairs, FieldKind::Float)?;
+        self.first_pass = self.plain.least_time();
         let mut pairs = pairs.to_vec();
         self.steady_all(&mut pairs, fields)?;
         self.plain.compute(&pairs, kind)
@@ -100,5 +103,11 @@ impl Engine for WarpedEngine {
 
     fn release(&mut self) {
         self.plain.release();
+    }
+
+    fn least_time(&self) -> Option<LeastTime> {
+        let mut both = self.first_pass;
+        LeastTime::add(&mut both, self.plain.least_time());
+        both
     }
 }
