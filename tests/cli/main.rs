@@ -4,6 +4,7 @@
 //! `DENSEFLOW_TEST_DATA` the folder of real clips. A test whose needs this machine cannot meet
 //! shows as ignored. Run it from the repository's root.
 
+mod algorithms;
 mod classic;
 mod clips;
 mod commands;
@@ -84,6 +85,7 @@ macro_rules! trials {
 
 fn main() -> std::process::ExitCode {
     let modules = [
+        algorithms::trials,
         classic::trials,
         commands::trials,
         errors::trials,

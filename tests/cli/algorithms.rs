@@ -1,0 +1,241 @@
+//! The choice of algorithm: `-a` and `-t`, `--preset`, `--param`, `--warp`, and `pair --truth`.
+
+use std::path::Path;
+use std::process::Command;
+
+use denseflow::flow::{Params, Size};
+
+use crate::clips::{Clip, difference, motion, read_grey};
+use crate::data;
+use crate::scratch::{Outcome, Scratch, numbered, program};
+
+crate::trials![
+    a_preset_is_its_parameters_and_the_last_value_wins,
+    wrong_names_and_values_are_refused_with_the_right_ones,
+    another_parameter_preset_or_warp_redoes_a_video,
+    the_classic_form_takes_presets_and_parameters,
+    warped_flow_of_a_pan_is_still_in_every_spelling,
+    warped_flow_of_a_featureless_clip_is_still,
+    truth_gives_the_mean_error_of_the_known_pixels,
+    a_truth_that_does_not_fit_is_refused,
+    deep_presets_follow_100_pixels,
+    brox_agrees_with_openmmlab: Data,
+    brox_agrees_with_openmmlab_on_a_gpu: Data & Gpu,
+    presets_reach_their_errors_on_middlebury: Data,
+    presets_reach_their_errors_on_middlebury_on_a_gpu: Data & Gpu,
+];
+
+fn two_images(clip: &Clip) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("a.png", clip.image(0, "png"));
+    scratch.write("b.png", clip.image(1, "png"));
+    scratch
+}
+
+/// A `.flo` file whose pixel number i has the motion `vector(i)`.
+fn flo(size: Size, vector: impl Fn(usize) -> [f32; 2]) -> Vec<u8> {
+    let [width, height] = [size.width, size.height].map(|side| (side as u32).to_le_bytes());
+    let values = (0..size.area()).flat_map(vector).map(f32::to_le_bytes);
+    [*b"PIEH", width, height].into_iter().chain(values).flatten().collect()
+}
+
+fn printed_error(outcome: Outcome) -> f64 {
+    let line = outcome.succeeds().stdout;
+    let number = line.strip_prefix("end-point error: ").and_then(|rest| rest.strip_suffix(" px\n"));
+    number.unwrap_or_else(|| panic!("no error in {line:?}")).parse().unwrap()
+}
+
+fn a_preset_is_its_parameters_and_the_last_value_wins() {
+    let scratch = two_images(&Clip::panning(2, Size::new(64, 48)));
+    let flow = |options: &str| {
+        scratch.run(&format!("pair a.png b.png -o f.flo {options}")).succeeds();
+        scratch.read("f.flo")
+    };
+    let mut seen = Vec::new();
+    for (name, params) in Params::Tvl1(Default::default()).presets() {
+        let settings = params.settings().into_iter();
+        let all: Vec<_> = settings.map(|s| format!("--param {}={}", s.name, s.value)).collect();
+        let preset = flow(&format!("--preset {name}"));
+        assert!(flow(&format!("--param warps=1 {} --preset fast", all.join(" "))) == preset);
+        assert!(!seen.contains(&preset), "{name} gives the flow of another preset");
+        seen.push(preset);
+    }
+    assert!(flow("") == seen[0]);
+}
+
+fn wrong_names_and_values_are_refused_with_the_right_ones() {
+    let scratch = Scratch::with_clips(&["v.y4m"]);
+    for (algorithm, options, message) in [
+        ("tvl1", "--param alpha=1", "no parameter 'alpha'. Use one of: tau, lambda, theta"),
+        ("brox", "--param tau=0.1", "no parameter 'tau'. Use one of: alpha, gamma"),
+        ("brox", "--param omega=2", "omega cannot be '2'. Use a number from 0.1 to 1.99"),
+        ("tvl1", "--param lambda=nan", "lambda cannot be 'nan'"),
+        ("farn", "--param window=round", "Use one of: box, gaussian"),
+        ("farn", "--param iterations", "expected NAME=VALUE"),
+        ("tvl1", "--preset best", "Use one of: opencv4, opencv2, accurate, fast"),
+        ("farn", "--preset fast", "farneback has no preset 'fast'"),
+    ] {
+        for form in ["extract v.y4m -o out -a", "pair a b -o f.flo -a", "bench -a", "-f v.y4m -t"] {
+            scratch.run(&format!("{form} {algorithm} {options}")).exits(2).says(message);
+        }
+    }
+    assert_eq!(scratch.names(""), ["v.y4m"]);
+}
+
+fn another_parameter_preset_or_warp_redoes_a_video() {
+    let scratch = Scratch::with_clips(&["v.y4m"]);
+    let run = |options: &str| scratch.run(&format!("extract v.y4m -o out --json {options}"));
+    for options in ["--param epsilon=0.017", "--preset fast", "--preset fast --warp", "-a brox", ""]
+    {
+        run(options).counts(1, 0, 0);
+        run(options).counts(0, 1, 0);
+    }
+    run("--preset opencv4 --param tau=0.250").counts(0, 1, 0);
+}
+
+fn the_classic_form_takes_presets_and_parameters() {
+    let scratch = Scratch::with_clips(&["v.y4m"]);
+    let classic = "-f v.y4m -x old/flow_x -y old/flow_y -i old/img -b 20 -t 1";
+    scratch.run(&format!("{classic} -preset=fast --param warps=1 -param=iterations=2")).succeeds();
+    let native = "extract v.y4m --rgb --preset fast --param warps=1";
+    scratch.run(&format!("{native} --param iterations=2 -o same")).succeeds();
+    scratch.assert_same_trees("old", "same/v");
+    scratch.run(&format!("{native} -o other")).succeeds();
+    assert!(scratch.tree("old") != scratch.tree("other/v"));
+}
+
+fn warped_flow_of_a_pan_is_still_in_every_spelling() {
+    let scratch = Scratch::new();
+    scratch.clip("v.y4m", &Clip::panning(6, Size::new(160, 120)));
+    scratch.run("extract v.y4m -o plain -b 4").succeeds();
+    scratch.run("extract v.y4m -o flag -b 4 --warp --threads 1").succeeds().says("warp_tvl1 on");
+    for number in 1..=5 {
+        assert_eq!(motion(&scratch.path("plain/v"), number, 4.0).map(f32::round), [2.0, -1.0]);
+        let [u, v] = motion(&scratch.path("flag/v"), number, 4.0);
+        assert!(u.hypot(v) < 0.1, "pair {number} moves by ({u}, {v})");
+    }
+
+    scratch.run("extract v.y4m -o name -b 4 -a warp_tvl1 --threads 3").succeeds();
+    scratch.assert_same_trees("flag", "name");
+
+    let link = scratch.path("extract_warp_gpu");
+    std::os::unix::fs::symlink(program(), &link).unwrap();
+    let line = "-f v.y4m -x tool/flow_x -y tool/flow_y -i tool/img -b 4 -t 1 -d 0 -s 1 -o dir";
+    let mut tool = Command::new(link);
+    assert!(
+        tool.args(line.split(' ')).current_dir(scratch.path("")).output().unwrap().status.success()
+    );
+    scratch.assert_same_trees("flag/v", "tool");
+}
+
+fn warped_flow_of_a_featureless_clip_is_still() {
+    let scratch = Scratch::new();
+    let frame = [b"FRAME\n".as_slice(), &[77; 64 * 48]].concat();
+    scratch.write("v.y4m", [b"YUV4MPEG2 W64 H48 F25:1 Cmono\n".to_vec(), frame.repeat(3)].concat());
+    scratch.run("extract v.y4m -o out --warp").succeeds().never_says("warning");
+    assert_eq!(scratch.names("out/v"), numbered(&["flow_x", "flow_y"], 2));
+    for name in scratch.names("out/v") {
+        assert!(read_grey(&scratch.path("out/v").join(name)).samples().iter().all(|&g| g == 128));
+    }
+}
+
+fn truth_gives_the_mean_error_of_the_known_pixels() {
+    let size = Size::new(40, 30);
+    let scratch = two_images(&Clip::panning(2, size));
+    let vectors = [[3.0, -4.0], [2e9, 0.0], [0.0, 0.0], [0.0, f32::NAN]];
+    scratch.write("t.flo", flo(size, |i| vectors[i % 4]));
+    assert_eq!(printed_error(scratch.run("pair a.png a.png --truth t.flo")), 2.5);
+
+    scratch.run("pair a.png b.png -o f.flo").succeeds();
+    assert_eq!(printed_error(scratch.run("pair a.png b.png --truth f.flo -o g.flo")), 0.0);
+    assert_eq!(scratch.read("f.flo"), scratch.read("g.flo"));
+}
+
+fn a_truth_that_does_not_fit_is_refused() {
+    let size = Size::new(40, 30);
+    let scratch = two_images(&Clip::panning(2, size));
+    let whole = flo(size, |_| [0.0; 2]);
+    for (bytes, message) in [
+        (flo(Size::new(30, 40), |_| [0.0; 2]), "it measures 30x40, and the frames 40x30"),
+        (whole[..whole.len() - 1].to_vec(), "its length is not that of 40x30 flow"),
+        ([&whole[..], &[0]].concat(), "its length is not that of 40x30 flow"),
+        (scratch.read("a.png"), "it is not a .flo file"),
+        (Vec::new(), "it is not a .flo file"),
+        (flo(size, |_| [1e10; 2]), "every pixel of t.flo is unknown"),
+    ] {
+        scratch.write("t.flo", bytes);
+        scratch.run("pair a.png b.png --truth t.flo -o f.flo").exits(1).says(message);
+    }
+    scratch.run("pair a.png b.png --truth gone.flo").exits(1).says("cannot read gone.flo");
+    scratch.run("pair a.png b.png").exits(2).says("--out");
+    assert!(!scratch.has("f.flo"));
+}
+
+/// Writes the part of a picture of random discs whose corner is at (`left`, `top`).
+fn write_discs(path: &Path, size: Size, [left, top]: [i32; 2]) {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut picture =
+        image::GrayImage::from_pixel(size.width as u32, size.height as u32, [128].into());
+    for i in 0..1500 {
+        let (cx, cy) = (random.i32(0..700) - left, random.i32(0..600) - top);
+        let (radius, grey) = (4 + 1200 / (i + 12), random.u8(..));
+        for (x, y, pixel) in picture.enumerate_pixels_mut() {
+            if (x as i32 - cx).pow(2) + (y as i32 - cy).pow(2) < radius * radius {
+                *pixel = [grey].into();
+            }
+        }
+    }
+    picture.save(path).unwrap();
+}
+
+fn deep_presets_follow_100_pixels() {
+    let (scratch, size) = (Scratch::new(), Size::new(512, 384));
+    write_discs(&scratch.path("a.png"), size, [130, 50]);
+    write_discs(&scratch.path("b.png"), size, [50, 110]);
+    scratch.write("t.flo", flo(size, |_| [80.0, -60.0]));
+    for preset in ["accurate", "fast"] {
+        let line = format!("pair a.png b.png --truth t.flo --preset {preset}");
+        let error = printed_error(scratch.run(&line));
+        assert!(error < 1.0, "{preset} is off by {error} px");
+    }
+}
+
+fn check_brox(device: &str) {
+    let scratch = Scratch::new();
+    let line = format!("-x x -y y -b 20 -t 2 --device {device} -f");
+    scratch.run_with(&line, data("openmmlab/input/walk/pan.avi")).succeeds().says("5 pairs, brox");
+    for (axis, index) in ["x", "y"].into_iter().flat_map(|a| (0..5).map(move |i| (a, i))) {
+        let ours = read_grey(&scratch.path(format!("{axis}_{:05}.jpg", index + 1)));
+        let theirs = data(&format!("openmmlab/expected/brox/pan/flow_{axis}_{index:05}.jpg"));
+        let difference = difference(&ours, &read_grey(&theirs));
+        assert!(difference <= 0.25, "{axis} of pair {index} is {difference} grey levels off");
+    }
+}
+
+fn brox_agrees_with_openmmlab() {
+    check_brox("cpu");
+}
+
+fn brox_agrees_with_openmmlab_on_a_gpu() {
+    check_brox("cuda");
+}
+
+fn check_middlebury(device: &str) {
+    let scratch = Scratch::new();
+    for (preset, limit) in [("accurate", 0.39), ("fast", 0.8)] {
+        let errors = ["Grove3", "RubberWhale", "Urban2", "Venus"].map(|name| {
+            let line =
+                format!("pair a.png b.png --truth truth.flo --preset {preset} --device {device}");
+            printed_error(Outcome::of(scratch.command(&line).current_dir(data("truth").join(name))))
+        });
+        assert!(errors.iter().sum::<f64>() / 4.0 <= limit, "{preset}: {errors:?}");
+    }
+}
+
+fn presets_reach_their_errors_on_middlebury() {
+    check_middlebury("cpu");
+}
+
+fn presets_reach_their_errors_on_middlebury_on_a_gpu() {
+    check_middlebury("cuda");
+}
