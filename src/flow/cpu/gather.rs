@@ -114,10 +114,9 @@ fn from_shifts<S: Simd, const N: usize>(
         let start = image.row(round.row + dy as isize - 1).wrapping_add_signed(round.column - 1);
         for (sum, channel) in sums.iter_mut().zip(image.channels) {
             let line = &channel[start..start + lanes::<S>() + 2];
-            let mut value = load(simd, line, 0) * along_x[0];
-            for dx in 1..3 {
-                value = load(simd, line, dx).mul_add(along_x[dx], value);
-            }
+            let value = load(simd, line, 0) * along_x[0];
+            let value = load(simd, line, 1).mul_add(along_x[1], value);
+            let value = load(simd, line, 2).mul_add(along_x[2], value);
             *sum = value.mul_add(weight_y, *sum);
         }
     }
