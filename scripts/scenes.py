@@ -73,7 +73,7 @@ def write_scene(folder: Path, seed: int, reach: float) -> None:
     pan = direction(rng) * reach * rng.uniform(0.3, 1)
     for layer in range(int(rng.integers(3, 6))):
         if layer == 0:
-            centre, shift = np.array(canvas, np.float32) / 2, pan
+            centre, shift = np.array(np.divide(canvas, 2), np.float32), pan
             cover = np.ones(x.shape, np.float32)
         else:
             centre = (BORDER + rng.uniform(0.1, 0.9, 2) * (width, height)).astype(np.float32)
