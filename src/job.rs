@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::flow::{FieldKind, Method, Params, Tvl1Params};
 use crate::input::{Inputs, Sampling, Wanted};
-use crate::output::{Layout, Output, Stream};
+use crate::output::{Kind, Layout, Output, Storage};
 use crate::pipeline::Device;
 
 /// An extraction: which videos, what to compute, where to put it, and with what.
@@ -40,7 +40,7 @@ impl Job {
     ) -> Self {
         Self {
             inputs: Inputs::new(inputs.into_iter().map(Into::into).collect()),
-            output: Output::Tree { root: out.into(), layout: Layout::tsn() },
+            output: Output::Tree { root: out.into(), layout: Layout::default() },
             settings: Settings::default(),
             resources: Resources::default(),
             force: false,
@@ -52,7 +52,7 @@ impl Job {
 
     /// Says what is wrong with a job that cannot be run, without looking at any file.
     pub(crate) fn validate(&self) -> Result<(), String> {
-        let Settings { flow, bound, rgb, sampling } = &self.settings;
+        let Settings { flow, bound, rgb, sampling, storage } = &self.settings;
         if !(Settings::BOUNDS.contains(bound)) {
             let (low, high) = Settings::BOUNDS.into_inner();
             return Err(format!("the bound must lie between {low} and {high} pixels, not {bound}"));
@@ -69,6 +69,7 @@ impl Job {
         if self.inputs.paths.is_empty() {
             return Err("no input was given".into());
         }
+        storage.validate(flow.is_some())?;
         sampling.validate(self.inputs.kind)?;
         self.output.validate()
     }
@@ -87,6 +88,8 @@ pub struct Settings {
     pub rgb: bool,
     /// Which frames are used, and at what size.
     pub sampling: Sampling,
+    /// The files' format.
+    pub storage: Storage,
 }
 
 impl Default for Settings {
@@ -96,6 +99,7 @@ impl Default for Settings {
             bound: 20.0,
             rgb: false,
             sampling: Sampling::default(),
+            storage: Storage::default(),
         }
     }
 }
@@ -104,7 +108,10 @@ impl Settings {
     const BOUNDS: std::ops::RangeInclusive<f32> = 0.001..=100_000.0;
 
     pub(crate) fn field_kind(&self) -> FieldKind {
-        FieldKind::Bytes { bound: self.bound }
+        match self.storage.flow_coding().is_quantised() {
+            true => FieldKind::Bytes { bound: self.bound },
+            false => FieldKind::Float,
+        }
     }
 
     pub(crate) fn wanted(&self) -> Wanted {
@@ -112,9 +119,8 @@ impl Settings {
     }
 
     /// The streams that are written, in the order in which the encoder gives them.
-    pub(crate) fn streams(&self) -> Vec<Stream> {
-        let flow = self.flow.iter().flat_map(|_| [Stream::X, Stream::Y]);
-        flow.chain(self.rgb.then_some(Stream::Image)).collect()
+    pub(crate) fn kinds(&self) -> Vec<Kind> {
+        self.storage.kinds(self.flow.is_some(), self.rgb)
     }
 }
 

@@ -15,7 +15,8 @@
 //! # Ok::<(), denseflow::Error>(())
 //! ```
 //!
-//! [`VideoFlow`] gives one video's flow in memory, and [`flow`] works on frames alone.
+//! [`VideoFlow`] gives one video's flow in memory, [`read_flow`] reads stored flow back, and
+//! [`flow`] works on frames alone.
 
 pub mod cli;
 mod error;
@@ -30,9 +31,11 @@ mod pipeline;
 mod text;
 
 pub use error::Error;
-pub use input::{InputError, InputKind, Inputs, Resize, Sampling, Shard};
+pub use input::{InputError, InputKind, Inputs, Naming, Resize, Sampling, Shard};
 pub use job::{Job, Resources, Settings};
-pub use output::{Layout, Output, WriteError};
+pub use output::{
+    Archive, Dtype, Format, Layout, Motion, Output, Storage, StoredFlow, WriteError, read_flow,
+};
 pub use pipeline::{
     Device, Engines, Event, GpuUse, Progress, Stages, Status, Summary, VideoError, VideoFlow,
     VideoReport, run,

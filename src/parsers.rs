@@ -7,6 +7,7 @@ use std::path::{Component, Path};
 use crate::input::{list, name_in_list};
 use crate::output::Record;
 use crate::text::{bytes_of, path_of};
+use crate::{Job, Output};
 
 fn stays_inside(path: &Path) -> bool {
     path.components().all(|part| matches!(part, Component::Normal(name) if name != ".denseflow"))
@@ -19,11 +20,21 @@ pub fn check_arguments(bytes: &[u8]) -> bool {
         Ok(job) => {
             // NaN is the one value that differs from itself, and none may get into a job.
             assert_eq!(job, job.clone());
+            job.iter().for_each(check_paths);
             job.is_some()
         }
         Err(message) => {
             assert!(!message.trim().is_empty());
             false
+        }
+    }
+}
+
+fn check_paths(job: &Job) {
+    if let Output::Tree { layout, .. } = &job.output {
+        for kind in job.settings.kinds() {
+            let series = layout.series("class/a.b".as_ref(), kind);
+            assert!(series.is_sound() && stays_inside(&series.path.join(series.names.get(0))));
         }
     }
 }
@@ -49,9 +60,11 @@ pub fn check_record(bytes: &[u8]) -> bool {
         return false;
     };
     assert_eq!(Record::parse(&record.to_bytes()).ok().as_ref(), Some(&record));
-    for files in record.files.iter().filter(|files| files.count > 0) {
-        let last = files.name(files.count - 1);
-        assert!(stays_inside(&files.folder.join(&last)) && files.holds(last.as_os_str()));
+    for series in &record.series {
+        for name in series.files().take(3) {
+            assert!(stays_inside(&series.folder().join(&name)));
+            assert_eq!(series.holds(name.as_os_str()), series.is_loose());
+        }
     }
     true
 }

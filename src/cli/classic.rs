@@ -4,23 +4,58 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use super::algorithm::{self, Tuning};
 use super::extract::Request;
-use super::native::Command;
-use super::options::{ReportOptions, ResourceOptions};
+use super::options::{CareOptions, ReportOptions, ResourceOptions};
 use super::spelling;
-use crate::flow::{Method, Size};
+use crate::flow::{FarnebackParams, Method, Params, Size, Window};
 use crate::text::shown;
-use crate::{InputKind, Job, Output, Resize, Sampling, Settings};
+use crate::{Archive, InputKind, Job, Output, Resize, Sampling, Settings, Storage};
 
-const NAMES: [&str; 2] = ["denseFlow_gpu", WARP_TOOL];
-/// Under this name the flow is warped, and no frames are written.
-const WARP_TOOL: &str = "extract_warp_gpu";
-/// Keys that only this form has.
-const OWN_KEYS: [&str; 9] =
-    ["x", "y", "i", "t", "xFlowFile", "yFlowFile", "imgFile", "type", "vidFile"];
+/// The programs that have this command line.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tool {
+    Plain,
+    /// This one and those below write zip archives unless they are told otherwise.
+    Gpu,
+    /// Warped flow, and no frames.
+    Warp,
+    /// On the CPU, with a Farneback of its own.
+    Cpu,
+}
+
+impl Tool {
+    pub const ALL: [(&str, Self); 4] = [
+        ("denseFlow_gpu", Self::Plain),
+        ("extract_gpu", Self::Gpu),
+        ("extract_warp_gpu", Self::Warp),
+        ("extract_cpu", Self::Cpu),
+    ];
+
+    pub fn called(name: &OsStr) -> Option<Self> {
+        Self::ALL.into_iter().find(|(known, _)| name == *known).map(|(_, tool)| tool)
+    }
+
+    /// What this program computes for `-t`.
+    fn method(self, Method { params, warp }: Method) -> Method {
+        let params = match params {
+            Params::Farneback(_) if self == Self::Cpu => Params::Farneback(FarnebackParams {
+                levels: 5,
+                scale_step: 0.702,
+                window_size: 10,
+                window: Window::Gaussian,
+                iterations: 2,
+                poly_radius: 7,
+                poly_sigma: 1.5,
+            }),
+            other => other,
+        };
+        Method { params, warp: warp || self == Self::Warp }
+    }
+}
+
 /// The algorithms, by the numbers of `-t`.
 const TYPES: [&str; 3] = ["farneback", "tvl1", "brox"];
 
@@ -29,7 +64,7 @@ const TYPES: [&str; 3] = ["farneback", "tvl1", "brox"];
 #[derive(Debug, Parser)]
 #[command(name = "denseflow", version, args_override_self = true, disable_help_flag = true)]
 #[command(override_usage = "denseflow -f VIDEO -x PREFIX -y PREFIX [-i PREFIX] [OPTIONS]")]
-struct Classic {
+pub struct Classic {
     /// The video
     #[arg(short = 'f', long = "vidFile")]
     video: PathBuf,
@@ -54,8 +89,8 @@ struct Classic {
     /// Use every Nth frame
     #[arg(short, long, default_value_t = 1, value_name = "N")]
     step: u16,
-    /// How the files are stored
-    #[arg(short, long, default_value = "dir", value_parser = ["dir"])]
+    /// Loose files, or <x>.zip, <y>.zip and <i>.zip
+    #[arg(short, long, default_value = "dir", value_parser = ["dir", "zip"])]
     out: String,
     /// Resize to this width, if the height is given too
     #[arg(short, long = "newWidth", default_value_t = 0)]
@@ -69,6 +104,8 @@ struct Classic {
     #[command(flatten)]
     tuning: Tuning,
     #[command(flatten)]
+    care: CareOptions,
+    #[command(flatten)]
     resources: ResourceOptions,
     #[command(flatten)]
     reporting: ReportOptions,
@@ -81,27 +118,13 @@ fn algorithm(text: &str) -> Result<Method, String> {
     })
 }
 
-/// Whether `arguments`, of which the first is the program's name, are in this form.
-pub fn is_meant(arguments: &[OsString]) -> bool {
-    let Some((program, rest)) = arguments.split_first() else {
-        return false;
-    };
-    let first = rest.first().and_then(|first| first.to_str());
-    if first.is_some_and(|first| first == "help" || Command::has_subcommand(first)) {
-        return false;
-    }
-    let name = Path::new(program).file_name().and_then(OsStr::to_str);
-    let mut keys = rest.iter().filter_map(|word| spelling::split(word));
-    name.is_some_and(|name| NAMES.contains(&name))
-        || keys.any(|(key, _)| key == "f" || OWN_KEYS.contains(&key))
-}
-
-pub fn parse(arguments: &[OsString]) -> Result<Request, clap::Error> {
+pub fn parse(tool: Tool, arguments: &[OsString]) -> Result<Request, clap::Error> {
     let mut command = Classic::command();
-    let is_warp_tool = arguments.first().is_some_and(|path| Path::new(path).ends_with(WARP_TOOL));
-    if is_warp_tool {
-        // The original's default is zip, and a script that relies on it must not get loose files.
-        command = command.mut_arg("out", |out| out.default_value(None).required(true));
+    if tool != Tool::Plain {
+        command = command.mut_arg("out", |out| out.default_value("zip"));
+    }
+    if tool == Tool::Cpu {
+        command = command.mut_arg("device", |device| device.default_value("cpu"));
     }
     let arguments = spelling::normalise(&mut command, arguments)?;
     let classic = Classic::from_arg_matches(&command.try_get_matches_from_mut(&arguments)?)?;
@@ -109,13 +132,11 @@ pub fn parse(arguments: &[OsString]) -> Result<Request, clap::Error> {
         let message = classic.explain_clash(clash, &command, &arguments);
         return Err(command.error(ErrorKind::ArgumentConflict, message));
     }
-    classic
-        .into_request(is_warp_tool)
-        .map_err(|message| command.error(ErrorKind::InvalidValue, message))
+    classic.into_request(tool).map_err(|message| command.error(ErrorKind::InvalidValue, message))
 }
 
 impl Classic {
-    fn into_request(mut self, is_warp_tool: bool) -> Result<Request, String> {
+    fn into_request(self, tool: Tool) -> Result<Request, String> {
         let resize = match (usize::try_from(self.width), usize::try_from(self.height)) {
             (Ok(width @ 1..), Ok(height @ 1..)) => Resize::Exact(Size::new(width, height)),
             _ => Resize::Keep,
@@ -127,16 +148,24 @@ impl Classic {
             colour_first: true,
             ..Sampling::default()
         };
-        self.algorithm.warp |= is_warp_tool;
-        let flow = Some(self.tuning.apply(self.algorithm)?);
+        let flow = Some(self.tuning.apply(tool.method(self.algorithm))?);
+        let archive = (self.out == "zip").then_some(Archive::Zip);
+        let storage = Storage { archive, ..Storage::default() };
         let mut job = Job {
             output: Output::Prefixes { x: self.x, y: self.y, image: self.image },
-            settings: Settings { flow, bound: self.bound, rgb: !is_warp_tool, sampling },
+            settings: Settings {
+                flow,
+                bound: self.bound,
+                rgb: tool != Tool::Warp,
+                sampling,
+                storage,
+            },
             resources: self.resources.on_one_gpu(self.gpu),
             ..Job::new([self.video], "")
         };
         job.inputs.kind = InputKind::VideoFiles;
-        Ok(Request { job, reporting: self.reporting })
+        self.care.apply(&mut job);
+        Ok(Request { job, reporting: self.reporting, note: None })
     }
 
     /// Says that two prefixes are one, and gives the command with three of their own.

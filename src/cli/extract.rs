@@ -9,12 +9,21 @@ use clap::Args;
 use super::Exit;
 use super::algorithm::AlgorithmOptions;
 use super::console::{self, Console};
-use super::options::{self, ReportOptions, ResourceOptions};
+use super::options::{self, CareOptions, ReportOptions, ResourceOptions};
+use super::storage::StorageOptions;
 use crate::flow::{Cancel, Size};
 use crate::{Error, Event, InputKind, Job, Resize, Sampling, Settings, Shard};
 use crate::{VideoReport, WriteError};
 
+const EXAMPLES: &str = "\
+Examples:
+  denseflow extract ucf101/ -o flow/ --size 340x256 --rgb
+  denseflow extract train.csv --root kinetics/ -o flow/ --short-side 256 --archive tar
+  denseflow extract clip.mp4 -o flow/ --format npy --dtype f16
+  denseflow extract frames/ --images -o flow/ --layout mmaction2";
+
 #[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Arguments {
     /// Videos, folders with videos at any depth, or lists of videos
     #[arg(required = true, value_name = "INPUT")]
@@ -36,7 +45,11 @@ pub struct Arguments {
     #[command(flatten)]
     frames: FrameOptions,
     #[command(flatten)]
+    storage: StorageOptions,
+    #[command(flatten)]
     run: RunOptions,
+    #[command(flatten)]
+    care: CareOptions,
     #[command(flatten)]
     resources: ResourceOptions,
     #[command(flatten)]
@@ -92,20 +105,11 @@ struct RunOptions {
     /// Redo finished videos
     #[arg(long)]
     force: bool,
-    /// Fail a video that would get a warning
-    #[arg(long)]
-    strict: bool,
-    /// Have each video on the disk before it counts as finished, to survive a power loss
-    #[arg(long)]
-    fsync: bool,
-    /// Only print the videos that would be done
-    #[arg(long)]
-    dry_run: bool,
 }
 
 impl Arguments {
     pub fn into_request(self) -> Result<Request, Error> {
-        let RunOptions { images, root, shard, force, strict, fsync, dry_run } = self.run;
+        let RunOptions { images, root, shard, force } = self.run;
         let method = self.algorithm.method().map_err(Error::Usage)?;
         let mut job = Job {
             settings: Settings {
@@ -113,17 +117,17 @@ impl Arguments {
                 bound: self.bound,
                 rgb: self.rgb || self.no_flow,
                 sampling: self.frames.sampling(),
+                ..Settings::default()
             },
             resources: self.resources.on_all_gpus(),
             force,
-            strict,
-            fsync,
-            dry_run,
             ..Job::new(self.inputs, self.out)
         };
         job.inputs.kind = if images { InputKind::Images } else { InputKind::Videos };
         (job.inputs.root, job.inputs.shard) = (root, shard);
-        Ok(Request { job, reporting: self.reporting })
+        self.storage.apply(&mut job).map_err(Error::Usage)?;
+        self.care.apply(&mut job);
+        Ok(Request { job, reporting: self.reporting, note: None })
     }
 }
 
@@ -132,12 +136,15 @@ impl Arguments {
 pub struct Request {
     pub job: Job,
     pub reporting: ReportOptions,
+    /// What the user should know about the command line.
+    pub note: Option<&'static str>,
 }
 
 impl Request {
     pub fn run(&self, cancel: &Cancel) -> Result<Exit, Error> {
-        let Self { job, reporting } = self;
+        let Self { job, reporting, note } = self;
         job.validate().map_err(Error::Usage)?;
+        note.iter().for_each(|note| console::say(format_args!("note: {note}")));
         let mut report = reporting.report.as_deref().map(ReportFile::create).transpose()?;
         let mut report_error = None;
         let mut console = Console::new(job, reporting);

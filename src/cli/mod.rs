@@ -6,18 +6,24 @@ mod classic;
 mod console;
 mod doctor;
 mod extract;
+mod form;
 mod inspect;
+mod install;
 mod native;
+mod openmmlab;
 mod options;
 mod pair;
 mod process;
+mod show;
 mod spelling;
+mod storage;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
 
+use self::form::Form;
 use self::native::{Command, Native};
 pub use self::process::tune_process;
 use crate::Error;
@@ -87,7 +93,7 @@ pub fn main(arguments: Vec<OsString>) -> Exit {
 #[derive(Debug)]
 enum Action {
     Extract(Box<extract::Request>),
-    Native(Command),
+    Native(Box<Command>),
 }
 
 impl Action {
@@ -100,11 +106,14 @@ impl Action {
 }
 
 fn parse(arguments: &[OsString]) -> Result<Action, clap::Error> {
-    if classic::is_meant(arguments) {
-        classic::parse(arguments).map(|request| Action::Extract(Box::new(request)))
-    } else {
-        Native::try_parse_from(arguments).map(|native| Action::Native(native.command))
-    }
+    let request = match Form::of(arguments) {
+        Form::Native => {
+            return Ok(Action::Native(Native::try_parse_from(arguments)?.command.into()));
+        }
+        Form::Classic(tool) => classic::parse(tool, arguments)?,
+        Form::OpenMmLab => openmmlab::parse(arguments)?,
+    };
+    Ok(Action::Extract(Box::new(request)))
 }
 
 /// Parses `arguments` without acting on them, and returns their job, if any, or the message.
@@ -112,10 +121,10 @@ fn parse(arguments: &[OsString]) -> Result<Action, clap::Error> {
 pub(crate) fn explain(arguments: &[OsString]) -> Result<Option<crate::Job>, String> {
     let request = match parse(arguments).map_err(|error| error.to_string())? {
         Action::Extract(request) => *request,
-        Action::Native(Command::Extract(arguments)) => {
-            arguments.into_request().map_err(|error| error.to_string())?
-        }
-        Action::Native(_) => return Ok(None),
+        Action::Native(command) => match *command {
+            Command::Extract(arguments) => arguments.into_request().map_err(|e| e.to_string())?,
+            _ => return Ok(None),
+        },
     };
     request.job.validate().map(|()| Some(request.job))
 }

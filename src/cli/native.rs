@@ -2,14 +2,20 @@
 
 use clap::{Parser, Subcommand};
 
-use super::{Exit, bench, doctor, extract, inspect, pair};
+use super::{Exit, bench, doctor, extract, inspect, install, pair, show};
 use crate::Error;
 use crate::flow::Cancel;
 
-const EXAMPLES: &str = "\
+pub const EXAMPLES: &str = "\
 Examples:
   denseflow extract ucf101/ -o flow/ --size 340x256
-  denseflow -f video.avi -x flow_x -y flow_y -b 20 -t 1    (the classic form; see -f --help)";
+  denseflow show flow/Biking/v_Biking_g01_c01 -o preview.png
+
+The old tools' command lines work too; add --help to either:
+  denseflow -f video.avi -x flow_x -y flow_y -b 20 -t 1
+  denseflow video.avi -a=tvl1 -b=20 -s=1 -o=flow
+
+Exit status: 0 done, 1 some input failed, 2 wrong usage, 3 the machine failed, 130 interrupted";
 
 /// Dense optical flow from videos, on any NVIDIA GPU or on the CPU
 #[derive(Debug, Parser)]
@@ -25,6 +31,8 @@ pub enum Command {
     Extract(Box<extract::Arguments>),
     /// Write the flow between two images
     Pair(pair::Arguments),
+    /// Draw the flow of a video, or flow that was extracted, in colour
+    Show(show::Arguments),
     /// Check that everything in an output folder is complete and unchanged
     Verify(inspect::Verify),
     /// Print the "folder count label" list that training code reads
@@ -33,6 +41,15 @@ pub enum Command {
     Doctor,
     /// Measure this machine's speed, stage by stage
     Bench(bench::Arguments),
+    /// Create links with the classic programs' names, such as extract_gpu
+    Link(install::Link),
+    /// Print a script that completes the commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page, for man -l
+    Man,
 }
 
 impl Command {
@@ -42,6 +59,10 @@ impl Command {
             Self::Pair(arguments) => arguments.run(cancel),
             Self::Verify(arguments) => arguments.run(),
             Self::Index(arguments) => arguments.run(),
+            Self::Show(arguments) => arguments.run(cancel),
+            Self::Link(arguments) => arguments.run(),
+            Self::Completions { shell } => install::completions(shell),
+            Self::Man => install::man(),
             Self::Doctor => doctor::run(),
             Self::Bench(arguments) => arguments.run(cancel),
         }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::flow::Size;
-use crate::{Device, Resources};
+use crate::{Device, Job, Resources};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Resources")]
@@ -34,6 +34,26 @@ impl ResourceOptions {
     /// With the GPU `ordinal`, unless `--device` names another.
     pub fn on_one_gpu(&self, ordinal: usize) -> Resources {
         Resources { device: self.device.narrowed(ordinal), ..self.on_all_gpus() }
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Data sets")]
+pub struct CareOptions {
+    /// Fail a video that would get a warning
+    #[arg(long)]
+    strict: bool,
+    /// Have each video on the disk before it counts as finished, to survive a power loss
+    #[arg(long)]
+    fsync: bool,
+    /// Only print the videos that would be done
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl CareOptions {
+    pub fn apply(&self, job: &mut Job) {
+        (job.strict, job.fsync, job.dry_run) = (self.strict, self.fsync, self.dry_run);
     }
 }
 

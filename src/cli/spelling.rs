@@ -17,6 +17,15 @@ pub fn split(argument: &OsStr) -> Option<(&str, Option<&OsStr>)> {
     Some((key, parts.next().map(OsStr::from_bytes)))
 }
 
+/// What a switch's value means, if it is one that OpenCV's parser reads.
+pub fn switch(value: &OsStr) -> Option<bool> {
+    match value.to_ascii_lowercase().to_str()? {
+        "true" | "1" => Some(true),
+        "false" | "0" => Some(false),
+        _ => None,
+    }
+}
+
 fn find<'a>(command: &'a Command, key: &str) -> Option<&'a Arg> {
     command.get_arguments().find(|option| {
         option.get_long() == Some(key)
@@ -54,6 +63,11 @@ fn respell(
         let value = value.or_else(|| words.next_if(|next| takes_value && !is_key(next)));
         let mut long = OsString::from(format!("--{}", option.get_long().unwrap_or(key)));
         match value {
+            Some(value) if !takes_value && switch(value) == Some(true) => {}
+            Some(value) if !takes_value && switch(value) == Some(false) => {
+                respelled.retain(|earlier| *earlier != long);
+                continue;
+            }
             Some(value) if !value.is_empty() => long.extend(["=".as_ref(), value]),
             // With a value, -h is the height.
             None if key == "h" => long = "--help".into(),

@@ -25,6 +25,18 @@ pub enum InputKind {
     Images,
 }
 
+/// Which part of a video's path is its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Naming {
+    /// All of it within its folder or root, or as its list spells it.
+    Relative,
+    /// Its last part.
+    Stem,
+    /// Its last two parts: the class folder and the stem.
+    ClassAndStem,
+}
+
 /// The videos of a job.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -35,9 +47,13 @@ pub struct Inputs {
     pub kind: InputKind,
     /// The folder to which the paths in lists, and the names of the videos in it, are relative.
     pub root: Option<PathBuf>,
+    /// What the videos are called in the output.
+    pub naming: Naming,
     /// Take only this part of the videos.
     pub shard: Option<Shard>,
 }
+
+type Distinction<'a> = &'a dyn Fn(&Path) -> &Path;
 
 /// One video of a run.
 #[derive(Debug)]
@@ -51,11 +67,16 @@ pub struct Video {
 
 impl Inputs {
     pub(crate) fn new(paths: Vec<PathBuf>) -> Self {
-        Self { paths, kind: InputKind::Videos, root: None, shard: None }
+        Self { paths, kind: InputKind::Videos, root: None, naming: Naming::Relative, shard: None }
     }
 
-    /// All videos, in a fixed order. The search does not enter the folder `output`.
-    pub(crate) fn find(&self, output: Option<&Path>) -> Result<Vec<Video>, String> {
+    /// All videos, in a fixed order. The search does not enter the folder `output`. Names must
+    /// differ in their `distinction`.
+    pub(crate) fn find(
+        &self,
+        output: Option<&Path>,
+        distinction: Distinction,
+    ) -> Result<Vec<Video>, String> {
         if let Some(root) = self.root.as_ref().filter(|root| !root.is_dir()) {
             return Err(format!("the root {} is not a folder", shown(root)));
         }
@@ -70,7 +91,7 @@ impl Inputs {
                 videos.push(self.video(path.clone(), None));
             }
         }
-        drop_repeats(&mut videos)?;
+        drop_repeats(&mut videos, distinction)?;
         videos.retain(|video| self.shard.is_none_or(|shard| shard.holds(&video.name)));
         Ok(videos)
     }
@@ -85,9 +106,15 @@ impl Inputs {
             let (root, path) = (std::path::absolute(root).ok()?, std::path::absolute(&path).ok()?);
             Some(path.strip_prefix(root).ok()?.to_owned())
         });
-        let name = match under_root.as_deref().or(relative) {
-            Some(relative) if relative.file_name().is_some() => {
+        let name = match (self.naming, under_root.as_deref().or(relative)) {
+            (Naming::Relative, Some(relative)) if relative.file_name().is_some() => {
                 names::name_in_list(relative, self.images())
+            }
+            (Naming::ClassAndStem, _) => {
+                let spelled = relative.filter(|path| path.file_name().is_some()).unwrap_or(&path);
+                let class = spelled.parent().and_then(Path::file_name).unwrap_or_default();
+                let own = Path::new(class).join(spelled.file_name().unwrap_or_default());
+                names::name_in_list(&own, self.images())
             }
             _ => names::own_name(&path, self.images()),
         };
@@ -188,10 +215,11 @@ fn is_list(path: &Path) -> bool {
 }
 
 /// Keeps the first of each name. Two different files with one name are an error.
-fn drop_repeats(videos: &mut Vec<Video>) -> Result<(), String> {
+fn drop_repeats(videos: &mut Vec<Video>, distinction: Distinction) -> Result<(), String> {
     let mut paths = HashMap::with_capacity(videos.len());
     let mut is_first = Vec::with_capacity(videos.len());
     for Video { path, name, .. } in videos.iter() {
+        let name = distinction(name);
         let entry = paths.entry(name);
         is_first.push(matches!(entry, Entry::Vacant(_)));
         let first = *entry.or_insert(path);

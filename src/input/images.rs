@@ -48,20 +48,25 @@ pub fn read_grey(path: &Path) -> Result<Frame, InputError> {
 }
 
 fn read_bgr(path: &Path) -> Result<Mat, InputError> {
-    video::silence();
     let mut bytes = Vec::new();
     video::open_regular(path)?.read_to_end(&mut bytes)?;
+    decode_image(&bytes).map(|picture| picture.0)
+}
+
+/// The picture in the bytes of a JPEG, PNG or BMP file.
+pub fn decode_image(bytes: &[u8]) -> Result<Picture, InputError> {
+    video::silence();
     if bytes.starts_with(b"\xff\xd8") {
-        return decode_jpeg(&bytes);
+        return decode_jpeg(bytes).map(Picture);
     }
     // Unlike libpng, this decoder returns its errors instead of printing them.
-    let image = image::load_from_memory(&bytes).map_err(|error| match error {
+    let image = image::load_from_memory(bytes).map_err(|error| match error {
         image::ImageError::Unsupported(_) => "it is not a JPEG, PNG or BMP image".into(),
         other => format!("it is damaged or too large ({other})"),
     });
     let rgb = image.map_err(InputError::Unusable)?.into_rgb8();
     let size = Size::new(rgb.width() as usize, rgb.height() as usize);
-    Ok(Picture::from_rgb(size, &rgb)?.into_mat())
+    Ok(Picture::from_rgb(size, &rgb)?)
 }
 
 fn decode_jpeg(bytes: &[u8]) -> Result<Mat, InputError> {

@@ -22,9 +22,18 @@ pub fn is_video(path: &Path) -> bool {
 
 /// Whether a file of an image folder is a frame. Flow that was written beside the frames is not.
 pub fn is_frame(file_name: &Path) -> bool {
-    let starts_with = |prefix: &str| bytes_of(file_name).starts_with(prefix.as_bytes());
-    has_extension(file_name, IMAGE_EXTENSIONS)
-        && ![".", "flow_x_", "flow_y_"].into_iter().any(starts_with)
+    let name = file_name.to_string_lossy();
+    let stem = name.rsplit_once('.').map_or("", |(stem, _)| stem);
+    let label = stem.trim_end_matches(|c: char| c.is_ascii_digit());
+    let is_numbered = stem.len() >= label.len() + 5;
+    // OpenMMLab's PNGs, with any step.
+    let is_packed = name.ends_with(".png")
+        && label
+            .strip_prefix("flow_")
+            .is_some_and(|step| step.chars().all(|c| c.is_ascii_digit() || "pm_".contains(c)));
+    let is_flow = ["flow_x_", "flow_y_"].iter().any(|prefix| name.starts_with(prefix))
+        || (is_numbered && (is_packed || matches!(label, "x_" | "y_")));
+    has_extension(file_name, IMAGE_EXTENSIONS) && !name.starts_with('.') && !is_flow
 }
 
 /// The name of an input that is given directly: a file's stem, or a folder's own name.

@@ -8,7 +8,7 @@ use opencv::prelude::*;
 use crate::flow::{Frame, Plane, Size};
 
 /// A colour frame, with blue, green and red in each pixel.
-pub struct Picture(Mat);
+pub struct Picture(pub(super) Mat);
 
 impl Picture {
     /// The picture of `size` with these red, green and blue bytes.
@@ -23,8 +23,15 @@ impl Picture {
         &self.0
     }
 
-    pub(super) fn into_mat(self) -> Mat {
-        self.0
+    pub fn size(&self) -> Size {
+        size_of_mat(&self.0)
+    }
+
+    /// Each pixel's red, green and blue bytes.
+    pub fn to_rgb(&self) -> opencv::Result<Vec<u8>> {
+        let mut rgb = Mat::default();
+        imgproc::cvt_color_def(&self.0, &mut rgb, imgproc::COLOR_BGR2RGB)?;
+        Ok(rgb.data_bytes()?.to_vec())
     }
 }
 

@@ -58,6 +58,8 @@ impl Sampling {
             Resize::Keep => return Ok(()),
             Resize::Exact(size) => size,
             Resize::ShortSide(side) => Size::new(side, side),
+            Resize::ShortSideAtMost(side) | Resize::Width(side) => Size::new(side, 1),
+            Resize::Height(side) => Size::new(1, side),
         };
         if within_limits(size) {
             return Ok(());
@@ -90,19 +92,27 @@ pub enum Resize {
     Exact(Size),
     /// Larger or smaller, so that the shorter side has this length.
     ShortSide(usize),
+    /// The same, but never larger.
+    ShortSideAtMost(usize),
+    /// This width, with the height that keeps the aspect ratio.
+    Width(usize),
+    /// This height, with the width that keeps the aspect ratio.
+    Height(usize),
 }
 
 impl Resize {
     pub(crate) fn apply(self, shown: Size) -> Size {
-        match self {
-            Self::Keep => shown,
-            Self::Exact(size) => size,
-            Self::ShortSide(wanted) => {
-                let short = shown.width.min(shown.height);
-                let scale = |side: usize| (side * wanted + short / 2) / short;
-                Size::new(scale(shown.width), scale(shown.height))
-            }
-        }
+        let short = shown.width.min(shown.height);
+        let (from, to) = match self {
+            Self::Keep => return shown,
+            Self::Exact(size) => return size,
+            Self::ShortSide(side) => (short, side),
+            Self::ShortSideAtMost(side) => (short, side.min(short)),
+            Self::Width(width) => (shown.width, width),
+            Self::Height(height) => (shown.height, height),
+        };
+        let scale = |side: usize| ((side * to + from / 2) / from).max(1);
+        Size::new(scale(shown.width), scale(shown.height))
     }
 
     /// The size that a common video would get, if the setting decides it.

@@ -3,6 +3,8 @@
 
 use std::f32::consts::TAU;
 
+use image::{Rgb, RgbImage};
+
 use crate::flow::Flow;
 
 /// The wheel's corners, clockwise from motion to the right, each with the steps to the next.
@@ -15,11 +17,31 @@ const CORNERS: [([f32; 3], f32); 6] = [
     ([1.0, 0.0, 1.0], 6.0),
 ];
 
-/// Red, green and blue for each pixel. The largest motion is fully saturated, unless it is under
-/// a pixel: noise in a still scene stays nearly white.
-pub fn draw(flow: &Flow) -> Vec<u8> {
-    let largest = flow.vectors().map(|[u, v]| u.hypot(v)).fold(1.0, f32::max);
-    flow.vectors().flat_map(|[u, v]| colour(u / largest, v / largest)).collect()
+/// The motion that gets full colour: that of the fastest hundredth of the pixels, so that a few
+/// outliers do not bleach the rest, but at least a pixel, so that a still scene stays nearly white.
+pub fn scale<'a>(flows: impl IntoIterator<Item = &'a Flow>) -> f32 {
+    let vectors = flows.into_iter().flat_map(|flow| flow.vectors().step_by(7));
+    let known = vectors.filter(|&vector| Flow::is_known(vector));
+    let mut lengths: Vec<_> = known.map(|[u, v]| u.hypot(v)).chain([0.0]).collect();
+    let index = lengths.len() * 99 / 100;
+    lengths.select_nth_unstable_by(index, f32::total_cmp).1.max(1.0)
+}
+
+/// Motion of `scale` pixels or more is fully saturated, and unknown motion is black.
+pub fn draw(flow: &Flow, scale: f32) -> RgbImage {
+    RgbImage::from_fn(flow.size().width as u32, flow.size().height as u32, |x, y| {
+        let [u, v] = [&flow.u, &flow.v].map(|plane| plane[(x as usize, y as usize)]);
+        let scale = scale.max(u.hypot(v));
+        Rgb(if Flow::is_known([u, v]) { colour(u / scale, v / scale) } else { [0; 3] })
+    })
+}
+
+/// The legend: each point has the colour of the motion from the centre to it.
+pub fn wheel(side: u32, background: Rgb<u8>) -> RgbImage {
+    RgbImage::from_fn(side, side, |x, y| {
+        let [u, v] = [x, y].map(|at| (2 * at + 1) as f32 / side as f32 - 1.0);
+        if u.hypot(v) <= 1.0 { Rgb(colour(u, v)) } else { background }
+    })
 }
 
 fn colour(u: f32, v: f32) -> [u8; 3] {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::{Record, tree};
+use super::{Record, records};
 use crate::input::{list, name_in_list};
 use crate::text::shown;
 
@@ -27,11 +27,13 @@ pub struct Row {
 pub fn index(root: &Path, list: Option<&Path>) -> Result<Index, String> {
     let mut problems = Vec::new();
     let mut counts = BTreeMap::new();
-    for path in tree::record_paths(root)? {
+    for path in records::all(root)? {
         match Record::read(&path) {
-            _ if path.extension().is_some_and(|state| state == tree::PENDING) => {}
-            Ok(record) if record.folders().iter().all(|folder| root.join(folder).is_dir()) => {
-                counts.insert(record.name, record.samples);
+            _ if records::is_pending(&path) => {}
+            Ok(record) if record.series.iter().all(|series| root.join(&series.path).exists()) => {
+                // Where frames and flow came from two runs, both have this many.
+                let count = counts.entry(record.name).or_insert(record.samples);
+                *count = record.samples.min(*count);
             }
             Ok(record) => problems.push(format!("{}: its files are gone", shown(record.name))),
             Err(error) => problems.push(format!("{}: {error}", shown(path))),

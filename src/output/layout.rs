@@ -4,45 +4,116 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::files::FileSet;
+use super::template::{Template, split_folder};
+use super::{Coding, Container, Format, Kind, Names, Series, Stream};
 
-/// A kind of picture, of which each sample has one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stream {
-    X,
-    Y,
-    Image,
-}
+/// What `{kind}` stands for, in the order of [`Stream`].
+const LABELS: [&str; 4] = ["flow_x", "flow_y", "img", "flow"];
+const USUAL: &str = "{name}/{kind}_{n:05}";
+/// Each layout's name, template, labels and first number.
+const LAYOUTS: [(&str, &str, [&str; 4], usize); 4] = [
+    ("tsn", USUAL, LABELS, 1),
+    ("mmaction2", USUAL, ["x", "y", "img", "flow"], 1),
+    ("openmmlab", USUAL, LABELS, 0),
+    ("two-stream", "{kind}/{stem}/frame{n:06}", ["u", "v", "rgb", "flow"], 1),
+];
 
 /// The names of a video's files within an output tree.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Layout {
-    /// One for each [`Stream`].
-    patterns: [Pattern; 3],
-    digits: usize,
+    template: Template,
+    labels: [String; 4],
     first: usize,
+    /// What follows the video's name in that of its one file.
+    tag: String,
+    /// Runs with different slots keep their records apart, and so leave each other's files alone.
+    #[serde(skip)]
+    pub(super) slot: String,
+    /// Whether a finished video gets an empty `.done/<name>`.
+    #[serde(skip)]
+    pub(super) markers: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-struct Pattern {
-    /// A relative path, in which the part `{name}` stands for the video's name.
-    folder: String,
-    /// What stands before the number.
-    prefix: String,
+impl Default for Layout {
+    /// `tsn`: `<name>/flow_x_00001.jpg`, `flow_y_…` and `img_…`.
+    fn default() -> Self {
+        Self::named("tsn").expect("it is in the table")
+    }
 }
 
 impl Layout {
-    /// `<name>/flow_x_00001.jpg`, `flow_y_…` and `img_…`, as TSN, TSM and mmaction read them.
-    pub fn tsn() -> Self {
-        let pattern = |prefix: &str| Pattern { folder: "{name}".into(), prefix: prefix.into() };
-        Self { patterns: ["flow_x_", "flow_y_", "img_"].map(pattern), digits: 5, first: 1 }
+    /// The layout `tsn`, `mmaction2`, `openmmlab` or `two-stream`.
+    pub fn named(name: &str) -> Option<Self> {
+        let (_, template, labels, first) = LAYOUTS.into_iter().find(|layout| layout.0 == name)?;
+        let (template, labels) = (template.parse().ok()?, labels.map(Into::into));
+        Some(Self { template, labels, first, tag: "".into(), slot: "".into(), markers: false })
     }
 
-    /// The names of one stream of the video called `name`.
-    pub(crate) fn files(&self, name: &Path, stream: Stream) -> FileSet {
-        let Pattern { folder, prefix } = &self.patterns[stream as usize];
-        let parts =
-            folder.split('/').map(|part| if part == "{name}" { name } else { part.as_ref() });
-        FileSet::jpegs(parts.collect::<PathBuf>(), prefix.into(), self.digits, self.first)
+    /// The same with other paths, such as `{name}/{kind}-{n:06}`. The fields are the video's
+    /// `{name}` or `{stem}`, the `{kind}` of file, and its number. The error says what is wrong.
+    pub fn with_template(self, template: &str) -> Result<Self, String> {
+        Ok(Self { template: template.parse()?, ..self })
     }
+
+    /// The same with numbers that start at `first`.
+    pub fn with_first(self, first: u32) -> Self {
+        Self { first: first as usize, ..self }
+    }
+
+    /// What OpenMMLab's tool writes for a step, which is 0 for frames. Each step and format has
+    /// files of its own, so its scripts run several into one folder.
+    pub(crate) fn of_openmmlab_tool(step: isize, format: Format, markers: bool) -> Self {
+        let tag = match step {
+            0 | 1 => String::new(),
+            2.. => format!("_p{step}"),
+            _ => format!("_m{}", step.unsigned_abs()),
+        };
+        let slot = match format {
+            _ if step == 0 => "img".into(),
+            Format::H5 => format!("h5{tag}"),
+            Format::PackedPng => format!("png{tag}"),
+            _ if step == 1 => String::new(),
+            _ => format!("jpg{tag}"),
+        };
+        let (labels, first) = (LABELS.map(|label| format!("{label}{tag}")), step.min(0));
+        Self { labels, first: first.unsigned_abs(), tag, slot, markers, ..Self::default() }
+    }
+
+    /// The part of a video's name that tells its files from those of other videos.
+    pub(super) fn distinction<'a>(&self, name: &'a Path) -> &'a Path {
+        name.file_name().filter(|_| !self.template.has_whole_name()).map_or(name, Path::new)
+    }
+
+    /// One stream of the video called `name`, still empty.
+    pub(crate) fn series(&self, name: &Path, kind: Kind) -> Series {
+        let Kind { stream, coding, container } = kind;
+        let (label, extension) = (&self.labels[stream as usize], coding.extension());
+        let names = |template: &Template| template.names(name, label, extension, self.first);
+        let tag = match (coding, stream) {
+            (Coding::I3d, Stream::Image) => "_rgb",
+            (Coding::I3d, _) => "_flow",
+            _ => &self.tag,
+        };
+        let file = joined(name, &format!("{tag}{}", container.extension()));
+        let (path, names) = match container {
+            Container::Folder => split_folder(names(&self.template)),
+            Container::Zip => (file, names(&self.template.within_video())),
+            // A data set's name has no slashes.
+            Container::H5 => (file, Names::new(format!("{label}_"), 5, "", self.first)),
+            // WebDataset groups the files that agree up to the first dot after the last slash.
+            Container::Tar => {
+                let suffix = format!(".{label}{extension}");
+                (file, Names::new(joined(name, "/"), 5, &suffix, self.first))
+            }
+            Container::Npy => (file, Names::rows()),
+        };
+        Series::empty(kind, path, names)
+    }
+}
+
+/// `path` with `text` at the end of its last part.
+pub fn joined(path: &Path, text: &str) -> PathBuf {
+    let mut path = path.as_os_str().to_owned();
+    path.push(text);
+    path.into()
 }

@@ -5,30 +5,45 @@
 //! loader looks. Then the claim publishes them.
 
 mod colour;
+mod container;
+mod decode;
 mod encode;
 mod error;
-mod files;
+mod format;
 mod index;
 mod layout;
 mod lock;
+mod motion;
 mod prefixes;
+mod preview;
 mod publish;
+mod read;
+mod recognise;
 pub(crate) mod record;
+mod records;
+mod series;
 mod single;
 mod sink;
+mod template;
 mod tree;
 mod verify;
 
 use std::path::{Path, PathBuf};
 
+use container::Container;
 pub(crate) use encode::{Encoded, Encoder};
 pub use error::WriteError;
+pub use format::{Archive, Dtype, Format, Storage};
+pub(crate) use format::{Coding, Kind, Stream};
 pub(crate) use index::index;
 pub use layout::Layout;
-pub(crate) use layout::Stream;
+pub use motion::Motion;
+pub(crate) use preview::{Preview, PreviewFile};
+pub use read::{StoredFlow, read_flow};
 pub(crate) use record::Record;
+use series::{Names, Series};
 pub(crate) use single::{FlowFile, write_flow};
-pub(crate) use sink::{Sink, open_sink};
+pub(crate) use sink::Sink;
 pub(crate) use verify::verify;
 
 use crate::input::{Identity, is_frame};
@@ -45,7 +60,7 @@ pub enum Output {
         /// The names within it.
         layout: Layout,
     },
-    /// One video, as `<prefix>_00001.jpg` and so on, without a record.
+    /// One video, as `<prefix>_00001.jpg` and so on or as `<prefix>.zip`, without a record.
     Prefixes {
         /// For the motion to the right.
         x: PathBuf,
@@ -76,6 +91,14 @@ impl Output {
         [(0, 1), (0, 2), (1, 2)].into_iter().find(|&(a, b)| places[a] == places[b])
     }
 
+    /// The part of a video's name that tells its files from those of other videos.
+    pub(crate) fn distinction<'a>(&self, name: &'a Path) -> &'a Path {
+        match self {
+            Self::Tree { layout, .. } => layout.distinction(name),
+            Self::Prefixes { .. } => Path::new(""),
+        }
+    }
+
     pub(crate) fn root(&self) -> Option<&Path> {
         match self {
             Self::Tree { root, .. } => Some(root),
@@ -97,11 +120,18 @@ pub(crate) trait Destination: Sync {
     /// Creates the place and makes sure that it can be written. Claims need this first.
     fn prepare(&mut self) -> Result<(), WriteError>;
 
-    /// The video's record, if its files are complete and are what this job would write.
-    fn finished(&self, name: &Path, input: &Identity) -> Result<Option<Record>, WriteError>;
+    /// Whether the video's files are complete and are what this job would write.
+    fn finished(&self, name: &Path, input: &Identity) -> Result<Option<Finished>, WriteError>;
 
     /// The right to write a video, or `None` while another process has it.
     fn claim(&self, name: &Path) -> Result<Option<Box<dyn Claim + '_>>, WriteError>;
+}
+
+/// How it is known that a video needs no work.
+pub(crate) enum Finished {
+    Recorded(Box<Record>),
+    /// OpenMMLab's tool has left its marker.
+    Marked,
 }
 
 /// The right to write one video. Dropping it removes whatever was not published.
@@ -117,21 +147,40 @@ pub(crate) trait Claim: Send {
 #[derive(Clone, Debug)]
 pub(crate) struct Target {
     /// The final names, with a count of 0.
-    pub files: files::FileSet,
-    /// The folder that `files` is relative to.
-    pub root: PathBuf,
-    /// The folder that stands in for theirs until they are published. The sink creates it.
-    pub staging: PathBuf,
+    series: Series,
+    /// The folder that `series` is relative to.
+    root: PathBuf,
+    /// The folder that stands in for that of its files until they are published.
+    staging: PathBuf,
 }
 
 impl Target {
-    pub fn folder(&self) -> PathBuf {
-        self.root.join(&self.files.folder)
+    /// The container's final path.
+    fn path(&self) -> PathBuf {
+        self.root.join(&self.series.path)
+    }
+
+    /// Its path until then.
+    fn staged(&self) -> PathBuf {
+        let file = self.series.path.file_name().filter(|_| !self.series.is_loose());
+        file.map_or(self.staging.clone(), |name| self.staging.join(name))
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.root.join(self.series.folder())
     }
 
     /// Whether its files would count as frames of the folder `images`.
     pub fn joins(&self, images: &Path) -> bool {
-        is_frame(&self.files.name(0))
-            && self.folder().canonicalize().is_ok_and(|own| images.canonicalize().ok() == Some(own))
+        self.series.is_loose()
+            && is_frame(&self.series.names.get(0))
+            && self.path().canonicalize().is_ok_and(|own| images.canonicalize().ok() == Some(own))
     }
+}
+
+/// Whether `path` can only be meant as stored flow, and not as a video.
+pub(crate) fn is_stored(path: &Path) -> bool {
+    recognise::container_of(path).is_some()
+        || matches!(FlowFile::of(path), Some(FlowFile::Flo))
+        || (!path.exists() && records::find_for(path).is_ok_and(|found| found.is_some()))
 }

@@ -5,20 +5,23 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use super::files::FileSet;
+use super::layout::joined;
 use super::publish::{create_folder, move_files};
-use super::{Claim, Destination, Record, Target, WriteError};
+use super::{Claim, Container, Destination, Finished, Names, Record, Series, Target, WriteError};
 use crate::input::{Identity, name_hash};
 use crate::job::Job;
-use crate::text::shown;
+use crate::text::{bytes_of, path_of, shown};
 
 /// The folder of a prefix, and what stands before the number in each file's name.
 fn split(prefix: &Path) -> (PathBuf, PathBuf) {
-    let mut start = prefix.as_os_str().to_owned();
-    start.push("_");
-    let start = Path::new(&start);
+    let start = joined(prefix, "_");
     let folder = start.parent().filter(|folder| !folder.as_os_str().is_empty());
     (folder.unwrap_or(Path::new(".")).into(), start.file_name().unwrap_or_default().into())
+}
+
+/// The last part of the prefix that gave `start`.
+fn bare(start: &Path) -> &Path {
+    path_of(bytes_of(start).strip_suffix(b"_").unwrap_or_default())
 }
 
 /// One spelling for all that name the same prefix.
@@ -44,13 +47,20 @@ pub struct Prefixes {
 impl Prefixes {
     /// The prefixes are in the order of [`Stream`](super::Stream).
     pub fn new(prefixes: [&PathBuf; 3], job: &Job) -> Self {
-        let targets = job.settings.streams().into_iter().map(|stream| {
-            let (folder, start) = split(prefixes[stream as usize]);
+        let targets = job.settings.kinds().into_iter().map(|kind| {
+            // Flow with both axes in one file takes the first prefix.
+            let index = kind.stream as usize % prefixes.len();
+            let (folder, start) = split(prefixes[index]);
             // Within the folder, so on its file system; and the same in every run, so that the
             // next one clears what a killed one has left.
             let staging = folder.join(format!(".denseflow-{:032x}", name_hash(&start)));
-            let files = FileSet::jpegs(folder, start, 5, 1);
-            Target { files, root: PathBuf::new(), staging }
+            let names = |start: &Path| Names::new(start, 5, kind.coding.extension(), 1);
+            let file = || joined(&folder.join(bare(&start)), kind.container.extension());
+            let series = match kind.container {
+                Container::Folder => Series::empty(kind, folder.clone(), names(&start)),
+                _ => Series::empty(kind, file(), names(["x_", "y_", "img_"][index].as_ref())),
+            };
+            Target { series, root: PathBuf::new(), staging }
         });
         Self { targets: targets.collect(), fsync: job.fsync }
     }
@@ -62,7 +72,7 @@ impl Destination for Prefixes {
         self.claim(Path::new("")).map(drop)
     }
 
-    fn finished(&self, _: &Path, _: &Identity) -> Result<Option<Record>, WriteError> {
+    fn finished(&self, _: &Path, _: &Identity) -> Result<Option<Finished>, WriteError> {
         Ok(None)
     }
 
@@ -102,8 +112,8 @@ impl Claim for PrefixClaim<'_> {
         for target in self.targets() {
             move_files(&target.staging, &target.folder(), self.prefixes.fsync)?;
         }
-        let mut beyond =
-            record.files.iter().map(|files| files.folder.join(files.name(files.count)));
+        let loose = record.series.iter().filter(|series| series.is_loose());
+        let mut beyond = loose.map(|series| series.path.join(series.names.get(series.count)));
         if let Some(stale) = beyond.find(|path| path.exists()) {
             let stale = shown(stale);
             record.warnings.push(format!("{stale} and later files are left from an earlier run"));

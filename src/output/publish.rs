@@ -1,17 +1,20 @@
 //! File operations that never leave half a file under its final name.
 
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::IntoRawFd;
 use std::path::Path;
 
-use super::WriteError;
+use super::{Series, WriteError};
 
 /// Writes a file that nobody reads yet.
 pub fn write_file(path: &Path, bytes: &[u8], fsync: bool) -> io::Result<()> {
     let mut file = File::create(path)?;
     file.write_all(bytes)?;
+    close_file(file, fsync)
+}
+
+pub fn close_file(file: File, fsync: bool) -> io::Result<()> {
     if fsync {
         file.sync_all()?;
     }
@@ -26,9 +29,13 @@ pub fn write_file(path: &Path, bytes: &[u8], fsync: bool) -> io::Result<()> {
 
 /// Writes a file under a hidden name beside `path`, and then renames it.
 pub fn replace_file(path: &Path, bytes: &[u8], fsync: bool) -> Result<(), WriteError> {
+    replace_with(path, |hidden| write_file(hidden, bytes, fsync))
+}
+
+fn replace_with(path: &Path, write: impl Fn(&Path) -> io::Result<()>) -> Result<(), WriteError> {
     let hash = crate::input::name_hash(path);
     let hidden = path.with_file_name(format!(".denseflow-{hash:032x}"));
-    let result = write_file(&hidden, bytes, fsync).and_then(|()| fs::rename(&hidden, path));
+    let result = write(&hidden).and_then(|()| fs::rename(&hidden, path));
     if result.is_err() {
         let _ = fs::remove_file(&hidden);
     }
@@ -86,7 +93,11 @@ pub fn move_files(staged: &Path, folder: &Path, fsync: bool) -> Result<(), Write
         let (from, to) = (entry.path(), folder.join(entry.file_name()));
         match fs::rename(&from, &to) {
             Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-                replace_file(&to, &fs::read(&from).map_err(WriteError::at(&from))?, fsync)?;
+                replace_with(&to, |hidden| {
+                    let mut copy = File::create(hidden)?;
+                    io::copy(&mut File::open(&from)?, &mut copy)?;
+                    close_file(copy, fsync)
+                })?;
             }
             result => result.map_err(WriteError::at(&to))?,
         }
@@ -94,20 +105,19 @@ pub fn move_files(staged: &Path, folder: &Path, fsync: bool) -> Result<(), Write
     if fsync { sync_folder(folder) } else { Ok(()) }
 }
 
-/// Removes the files of `folder` that are `ours`. If there is nothing else in it, the folder goes
-/// in one step, by way of `trash`.
-pub fn remove_files(folder: &Path, ours: impl Fn(&OsStr) -> bool, trash: &Path) -> io::Result<()> {
-    let entries = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name()));
-    let (ours, others): (Vec<_>, Vec<_>) =
-        entries.collect::<io::Result<Vec<_>>>()?.into_iter().partition(|name| ours(name));
-    let moved = others.is_empty()
+/// Removes the files of the series that lie in `folder`. If there is nothing else in it, the folder
+/// goes in one step, by way of `trash`.
+pub fn remove_files(folder: &Path, ours: &[&Series], trash: &Path) -> io::Result<()> {
+    let is_ours = |entry: fs::DirEntry| ours.iter().any(|series| series.holds(&entry.file_name()));
+    let moved = fs::read_dir(folder)?.all(|entry| entry.is_ok_and(is_ours))
         && !folder.is_symlink()
         && match fs::rename(folder, trash).map_err(WriteError::at(folder)) {
             Err(error) if error.is_fatal() => return Err(error.source),
             result => result.is_ok(),
         };
     let place = if moved { trash } else { folder };
-    ours.iter().try_for_each(|name| absent_is_fine(fs::remove_file(place.join(name))))?;
+    let mut names = ours.iter().flat_map(|series| series.files());
+    names.try_for_each(|name| absent_is_fine(fs::remove_file(place.join(name))))?;
     if moved && fs::remove_dir(trash).is_err() {
         // Something arrived between the listing and the move, and is not ours to delete.
         move_folder(trash, folder, false).map_err(|error| error.source)?;

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::files::FileSet;
+use super::{Motion, Series};
 use crate::flow::Size;
 use crate::input::Identity;
 use crate::text::exact_path;
@@ -29,7 +29,8 @@ pub struct Record {
     pub samples: usize,
     pub pairs: usize,
     pub warnings: Vec<String>,
-    pub files: Vec<FileSet>,
+    pub motion: Option<Motion>,
+    pub series: Vec<Series>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -58,7 +59,7 @@ impl Record {
             return Err(RecordError::Newer(version));
         }
         let record: Self = serde_json::from_slice(bytes).map_err(damaged)?;
-        if record.files.is_empty() || !record.files.iter().all(FileSet::is_sound) {
+        if record.series.is_empty() || !record.series.iter().all(Series::is_sound) {
             return Err(RecordError::Damaged("it names impossible files".into()));
         }
         Ok(record)
@@ -70,9 +71,13 @@ impl Record {
         bytes
     }
 
+    pub fn bound(&self) -> Option<f32> {
+        self.settings["bound"].as_f64().map(|bound| bound as f32)
+    }
+
     /// The folders that hold the files, each once.
     pub fn folders(&self) -> Vec<&Path> {
-        let mut folders: Vec<_> = self.files.iter().map(|files| files.folder.as_path()).collect();
+        let mut folders: Vec<_> = self.series.iter().map(Series::folder).collect();
         folders.sort();
         folders.dedup();
         folders

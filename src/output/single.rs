@@ -3,9 +3,9 @@
 use std::io;
 use std::path::Path;
 
-use image::ImageEncoder;
-use image::codecs::png::PngEncoder;
+use image::ExtendedColorType;
 
+use super::encode::{EncodeError, flo, png};
 use super::publish::{create_folder, replace_file};
 use super::{WriteError, colour};
 use crate::flow::Flow;
@@ -29,17 +29,16 @@ impl FlowFile {
 }
 
 pub fn write_flow(path: &Path, kind: FlowFile, flow: &Flow) -> Result<(), WriteError> {
-    let (width, height) = (flow.size().width as u32, flow.size().height as u32);
-    let mut bytes = Vec::new();
+    let picture = || colour::draw(flow, colour::scale([flow]));
     match kind {
-        FlowFile::Flo => {
-            bytes.extend([*b"PIEH", width.to_le_bytes(), height.to_le_bytes()].as_flattened());
-            bytes.extend(flow.vectors().flatten().flat_map(f32::to_le_bytes));
-        }
-        FlowFile::Png => PngEncoder::new(&mut bytes)
-            .write_image(&colour::draw(flow), width, height, image::ExtendedColorType::Rgb8)
-            .map_err(|error| WriteError::at(path)(io::Error::other(error)))?,
+        FlowFile::Flo => write_file(path, Ok(flo(flow))),
+        FlowFile::Png => write_file(path, png(&picture(), flow.size(), ExtendedColorType::Rgb8)),
     }
+}
+
+/// Writes a file whole or not at all, and creates its folder.
+pub fn write_file(path: &Path, bytes: Result<Vec<u8>, EncodeError>) -> Result<(), WriteError> {
+    let bytes = bytes.map_err(io::Error::other).map_err(WriteError::at(path))?;
     path.parent().map_or(Ok(()), create_folder)?;
     replace_file(path, &bytes, false)
 }

@@ -2,57 +2,68 @@
 
 use std::fs;
 
-use super::files::FileSet;
-use super::publish::{sync_folder, write_file};
-use super::{Encoded, Target, WriteError};
-use crate::job::Job;
+use super::container::{self, Writer};
+use super::publish::sync_folder;
+use super::{Encoded, Motion, Series, Target, WriteError};
+use crate::flow::Size;
 
-/// Takes every sample of one video, in order and from one thread at a time. So a sink can be a
-/// single file, and threads never queue for one folder's lock.
-pub trait Sink: Send {
-    fn write(&mut self, sample: &Encoded) -> Result<(), WriteError>;
-
-    /// Completes the staged files and describes them.
-    fn finish(&mut self) -> Result<Vec<FileSet>, WriteError>;
-}
-
-/// The sink that `job` asks for, with its staging folders created.
-pub fn open_sink(job: &Job, targets: &[Target]) -> Result<Box<dyn Sink>, WriteError> {
-    for target in staging_folders(targets) {
-        fs::create_dir_all(&target.staging).map_err(WriteError::at(&target.folder()))?;
-    }
-    Ok(Box::new(LooseFiles { targets: targets.to_vec(), fsync: job.fsync }))
-}
-
-/// The first target of each staging folder.
-pub fn staging_folders(targets: &[Target]) -> impl Iterator<Item = &Target> {
-    let is_first =
-        |index: usize| targets[..index].iter().all(|t| t.staging != targets[index].staging);
-    (0..targets.len()).filter(move |&index| is_first(index)).map(|index| &targets[index])
-}
-
-/// A file for each sample of each stream.
-struct LooseFiles {
-    targets: Vec<Target>,
+/// Takes every sample of one video, in order and from one thread at a time. So a container can be
+/// a single file, and threads never queue for one folder's lock.
+pub struct Sink {
+    /// Each with the index of its container's writer.
+    targets: Vec<(Target, usize)>,
+    writers: Vec<Box<dyn Writer>>,
+    motion: Option<Motion>,
     fsync: bool,
 }
 
-impl Sink for LooseFiles {
-    fn write(&mut self, sample: &Encoded) -> Result<(), WriteError> {
-        for (target, bytes) in self.targets.iter_mut().zip(sample) {
-            let name = target.files.name(target.files.count);
-            // The user knows the file by its final name.
-            write_file(&target.staging.join(&name), bytes, self.fsync)
-                .map_err(|source| WriteError { path: target.folder().join(name), source })?;
-            target.files.push(bytes);
+impl Sink {
+    /// Creates the staging folders, and the containers for frames of `size`.
+    pub fn open(targets: &[Target], size: Size, fsync: bool) -> Result<Self, WriteError> {
+        let mut sink = Self { targets: Vec::new(), writers: Vec::new(), motion: None, fsync };
+        for target in targets {
+            let staged = target.staged();
+            let shared = sink.targets.iter().find(|(other, _)| other.staged() == staged);
+            let index = shared.map_or(sink.writers.len(), |(_, index)| *index);
+            if shared.is_none() {
+                let writer = fs::create_dir_all(&target.staging)
+                    .and_then(|()| container::create(target.series.kind, &staged, size, fsync));
+                // The user knows files by their final names.
+                sink.writers.push(writer.map_err(WriteError::at(&target.path()))?);
+            }
+            sink.targets.push((target.clone(), index));
+        }
+        Ok(sink)
+    }
+
+    pub fn write(&mut self, sample: &Encoded) -> Result<(), WriteError> {
+        for ((target, writer), bytes) in self.targets.iter_mut().zip(&sample.entries) {
+            let name = target.series.names.get(target.series.count);
+            if let Err(source) = self.writers[*writer].add(&name, bytes) {
+                let (path, is_loose) = (target.path(), target.series.is_loose());
+                return Err(WriteError {
+                    path: if is_loose { path.join(name) } else { path },
+                    source,
+                });
+            }
+            target.series.push(bytes);
+        }
+        if let Some(motion) = sample.motion {
+            self.motion.get_or_insert_default().add(motion, self.targets[0].0.series.count);
         }
         Ok(())
     }
 
-    fn finish(&mut self) -> Result<Vec<FileSet>, WriteError> {
-        if self.fsync {
-            staging_folders(&self.targets).try_for_each(|target| sync_folder(&target.staging))?;
+    /// Completes the staged files and describes them.
+    pub fn finish(self) -> Result<(Vec<Series>, Option<Motion>), WriteError> {
+        for (index, writer) in self.writers.into_iter().enumerate() {
+            let first = self.targets.iter().find(|(_, writer)| *writer == index);
+            let (target, _) = first.expect("a writer is made for a target");
+            writer.finish().map_err(WriteError::at(&target.path()))?;
+            if self.fsync {
+                sync_folder(&target.staging)?;
+            }
         }
-        Ok(self.targets.iter().map(|target| target.files.clone()).collect())
+        Ok((self.targets.into_iter().map(|(target, _)| target.series).collect(), self.motion))
     }
 }

@@ -16,50 +16,15 @@ use std::{fs, io};
 use super::lock::{Lock, Locks};
 use super::publish::{self, absent_is_fine, create_folder, is_absent, sync_folder};
 use super::record::RecordError;
-use super::sink::staging_folders;
-use super::{Claim, Destination, Layout, Record, Stream, Target, WriteError};
+use super::records::{self, COMPLETE, PENDING, STATE, key, work_folder};
+use super::{Claim, Destination, Finished, Kind, Layout, Record, Target, WriteError};
 use crate::input::{Identity, name_hash};
 use crate::job::Job;
-use crate::text::{cause, shown};
-
-const STATE: &str = ".denseflow";
-const COMPLETE: &str = "json";
-pub const PENDING: &str = "pending";
-
-pub fn work_folder(root: &Path) -> PathBuf {
-    root.join(STATE).join("work")
-}
-
-fn records_folder(root: &Path) -> PathBuf {
-    root.join(STATE).join("records")
-}
-
-/// The path of every record under `root`, complete or pending.
-pub fn record_paths(root: &Path) -> Result<Vec<PathBuf>, String> {
-    let list = |folder: &Path| -> io::Result<Vec<_>> {
-        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
-    };
-    let mut paths = Vec::new();
-    let read = list(&records_folder(root)).and_then(|groups| {
-        let mut groups = groups.iter().filter(|group| group.is_dir());
-        groups.try_for_each(|group| list(group).map(|records| paths.extend(records)))
-    });
-    paths.retain(|path| path.extension().is_some_and(|end| end == COMPLETE || end == PENDING));
-    paths.sort();
-    match read {
-        Ok(()) => Ok(paths),
-        Err(error) if is_absent(&error) && root.is_dir() => Err(format!(
-            "{} has no records in {STATE}: give the folder that `denseflow extract` got as -o",
-            shown(root)
-        )),
-        Err(error) => Err(format!("cannot read {}: {}", shown(root), cause(&error))),
-    }
-}
 
 pub struct Tree {
     root: PathBuf,
     layout: Layout,
-    streams: Vec<Stream>,
+    kinds: Vec<Kind>,
     settings: serde_json::Value,
     fsync: bool,
     locks: Option<Locks>,
@@ -74,7 +39,7 @@ impl Tree {
         Self {
             root: root.into(),
             layout: layout.clone(),
-            streams: job.settings.streams(),
+            kinds: job.settings.kinds(),
             settings,
             fsync: job.fsync,
             locks: None,
@@ -83,28 +48,28 @@ impl Tree {
     }
 
     fn record_path(&self, name: &Path, state: &str) -> PathBuf {
-        let key = key(name);
-        records_folder(&self.root).join(&key[..2]).join(key).with_extension(state)
+        records::path(&self.root, name, &self.layout.slot, state)
     }
 
-    /// Whether a record's files are all there. A folder is only listed if it has changed since
-    /// the record was completed, which keeps resuming fast.
+    /// The empty file by which OpenMMLab's tool knows a finished video, if this run keeps them.
+    fn marker(&self, name: &Path) -> Option<PathBuf> {
+        self.layout.markers.then(|| self.root.join(".done").join(name))
+    }
+
+    /// Whether a record's files are all there. Loose ones are only looked for if their folder has
+    /// changed since the record was completed, which keeps resuming fast.
     fn is_intact(&self, record: &Record, path: &Path) -> io::Result<bool> {
         let completed = fs::metadata(path).map(|file| (file.ctime(), file.ctime_nsec()))?;
-        for files in &record.files {
-            let folder = fs::metadata(self.root.join(&files.folder))?;
-            if (folder.mtime(), folder.mtime_nsec()) >= completed
-                && !files.is_present(&self.root)?
-            {
+        for series in &record.series {
+            let path = self.root.join(&series.path);
+            let changed = fs::metadata(&path).map(|file| (file.mtime(), file.mtime_nsec()))?;
+            let is_doubtful = series.is_loose() && changed >= completed;
+            if is_doubtful && !series.files().all(|name| path.join(name).exists()) {
                 return Ok(false);
             }
         }
         Ok(true)
     }
-}
-
-fn key(name: &Path) -> String {
-    format!("{:032x}", name_hash(name))
 }
 
 /// A record that is missing or damaged is as good as none.
@@ -121,7 +86,7 @@ fn read_record(path: &Path) -> Result<Option<Record>, WriteError> {
 impl Destination for Tree {
     fn prepare(&mut self) -> Result<(), WriteError> {
         let work = work_folder(&self.root);
-        for folder in [&self.root, &work, &records_folder(&self.root)] {
+        for folder in [&self.root, &work, &records::folder(&self.root)] {
             create_folder(folder)?;
         }
         let lock = self.root.join(STATE).join("lock");
@@ -131,7 +96,12 @@ impl Destination for Tree {
         Ok(())
     }
 
-    fn finished(&self, name: &Path, input: &Identity) -> Result<Option<Record>, WriteError> {
+    fn finished(&self, name: &Path, input: &Identity) -> Result<Option<Finished>, WriteError> {
+        match self.marker(name).map(|marker| marker.is_file()) {
+            Some(false) => return Ok(None),
+            Some(true) if !records::exist(&self.root, name) => return Ok(Some(Finished::Marked)),
+            _ => {}
+        }
         let path = self.record_path(name, COMPLETE);
         let record = read_record(&path)?.filter(|record| {
             record.input == *input
@@ -142,7 +112,7 @@ impl Destination for Tree {
             // Claiming clears what a killed run has left.
             self.claim(name)?;
         }
-        Ok(record)
+        Ok(record.map(|record| Finished::Recorded(Box::new(record))))
     }
 
     fn claim(&self, name: &Path) -> Result<Option<Box<dyn Claim + '_>>, WriteError> {
@@ -153,11 +123,11 @@ impl Destination for Tree {
         let work = work_folder(&self.root).join(key(name));
         absent_is_fine(fs::remove_dir_all(&work)).map_err(WriteError::at(&work))?;
         let mut targets: Vec<Target> = Vec::new();
-        for &stream in &self.streams {
-            let files = self.layout.files(name, stream);
-            let shared = targets.iter().position(|other| other.files.folder == files.folder);
+        for &kind in &self.kinds {
+            let series = self.layout.series(name, kind);
+            let shared = targets.iter().position(|other| other.series.folder() == series.folder());
             let staging = work.join(shared.unwrap_or(targets.len()).to_string());
-            targets.push(Target { files, root: self.root.clone(), staging });
+            targets.push(Target { series, root: self.root.clone(), staging });
         }
         Ok(Some(Box::new(TreeClaim { tree: self, work, targets, _lock: lock })))
     }
@@ -180,9 +150,9 @@ impl TreeClaim<'_> {
             self.sync_parents(pending)?;
         }
         for relative in old.folders() {
-            let ours = |name: &_| old.files.iter().any(|f| f.folder == relative && f.holds(name));
+            let ours: Vec<_> = old.series.iter().filter(|s| s.folder() == relative).collect();
             let folder = self.tree.root.join(relative);
-            absent_is_fine(publish::remove_files(&folder, ours, &self.work.join("old")))
+            absent_is_fine(publish::remove_files(&folder, &ours, &self.work.join("old")))
                 .map_err(WriteError::at(&folder))?;
         }
         Ok(())
@@ -217,7 +187,8 @@ impl Claim for TreeClaim<'_> {
             .map_err(WriteError::at(&pending))?;
         sync(&pending)?;
 
-        for target in staging_folders(&self.targets) {
+        let mut staged = HashSet::new();
+        for target in self.targets.iter().filter(|target| staged.insert(&target.staging)) {
             let moved = publish::move_folder(&target.staging, &target.folder(), *fsync);
             if let Err(error) = moved.and_then(|()| sync(&target.folder())) {
                 // Absent is better than incomplete. If this fails too, the record stays pending.
@@ -226,7 +197,11 @@ impl Claim for TreeClaim<'_> {
             }
         }
         fs::rename(&pending, &complete).map_err(WriteError::at(&complete))?;
-        sync(&complete)
+        sync(&complete)?;
+        self.tree.marker(&record.name).map_or(Ok(()), |marker| {
+            create_folder(marker.parent().expect("a marker lies in a folder"))?;
+            publish::write_file(&marker, &[], false).map_err(WriteError::at(&marker))
+        })
     }
 }
 

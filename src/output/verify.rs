@@ -1,11 +1,11 @@
 //! Checks every file of an output tree against its record.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::files::FileSet;
-use super::{Record, tree};
+use super::{Record, Series, records};
 use crate::text::{cause, counted, shown};
 
 #[derive(Default)]
@@ -19,10 +19,10 @@ pub struct Verdict {
 
 /// Reads all files under `root` that have a record, on `threads` threads.
 pub fn verify(root: &Path, threads: usize) -> Result<Verdict, String> {
-    let records = tree::record_paths(root)?;
+    let all = records::all(root)?;
     let next = AtomicUsize::new(0);
     let work = || {
-        let paths = std::iter::from_fn(|| records.get(next.fetch_add(1, Ordering::Relaxed)));
+        let paths = std::iter::from_fn(|| all.get(next.fetch_add(1, Ordering::Relaxed)));
         paths.map(|path| check_video(root, path)).collect::<Vec<_>>()
     };
     let mut verdict = Verdict::default();
@@ -38,11 +38,11 @@ pub fn verify(root: &Path, threads: usize) -> Result<Verdict, String> {
         }
     });
     verdict.problems.sort();
-    let unfinished = fs::read_dir(tree::work_folder(root)).map_or(0, Iterator::count);
+    let unfinished = fs::read_dir(records::work_folder(root)).map_or(0, Iterator::count);
     if unfinished > 0 {
         verdict.problems.push(format!(
             "{}: work on {} is unfinished; a run is going on, or was killed",
-            shown(tree::work_folder(root)),
+            shown(records::work_folder(root)),
             counted(unfinished, "video")
         ));
     }
@@ -53,29 +53,35 @@ pub fn verify(root: &Path, threads: usize) -> Result<Verdict, String> {
 fn check_video(root: &Path, path: &Path) -> Result<usize, String> {
     let record = Record::read(path).map_err(|error| format!("{}: {error}", shown(path)))?;
     let name = shown(&record.name);
-    if path.extension().is_some_and(|state| state == tree::PENDING) {
+    if records::is_pending(path) {
         return Err(format!("{name}: the run was stopped while it put the files in place"));
     }
-    let counts = record.files.iter().map(|files| check_files(root, files).map(|()| files.count));
-    counts.sum::<Result<_, _>>().map_err(|problem| format!("{name}: {problem}"))
+    let checked = record.series.iter().try_for_each(|series| check_series(root, series));
+    checked.map_err(|problem| format!("{name}: {problem}"))?;
+    let files = record.series.iter().flat_map(|s| s.files().map(|name| s.folder().join(name)));
+    Ok(files.collect::<HashSet<_>>().len())
 }
 
-fn check_files(root: &Path, recorded: &FileSet) -> Result<(), String> {
-    let path = |index| root.join(&recorded.folder).join(recorded.name(index));
-    let mut found = FileSet { count: 0, checksum: 0, ..recorded.clone() };
-    for path in (0..recorded.count).map(path) {
-        match fs::read(&path) {
-            Ok(bytes) if bytes.is_empty() => return Err(format!("{} is empty", shown(path))),
+/// Reads each entry through its container, as [`read_flow`](super::read_flow) does.
+fn check_series(root: &Path, recorded: &Series) -> Result<(), String> {
+    let container = root.join(&recorded.path);
+    let path = |index| shown(container.join(recorded.names.get(index)));
+    let mut reader = (recorded.kind.container.open(&container))
+        .map_err(|error| format!("cannot read {}: {}", shown(&container), cause(&error)))?;
+    let mut found = Series { count: 0, checksum: 0, ..recorded.clone() };
+    for index in 0..recorded.count {
+        match reader.read(&recorded.names.get(index)) {
+            Ok(bytes) if bytes.is_empty() => return Err(format!("{} is empty", path(index))),
             Ok(bytes) => found.push(&bytes),
-            Err(error) => return Err(format!("cannot read {}: {}", shown(path), cause(&error))),
+            Err(error) => return Err(format!("cannot read {}: {}", path(index), cause(&error))),
         }
     }
     if found != *recorded {
-        return Err(format!("{} or a later file of its kind has changed", shown(path(0))));
+        return Err(format!("{} or a later one of its kind has changed", path(0)));
     }
     // Loaders count the files, so one too many does harm too.
-    match path(recorded.count) {
-        extra if extra.exists() => Err(format!("{} is not part of this video", shown(extra))),
-        _ => Ok(()),
+    match reader.read(&recorded.names.get(recorded.count)) {
+        Ok(_) => Err(format!("{} is not part of this video", path(recorded.count))),
+        Err(_) => Ok(()),
     }
 }

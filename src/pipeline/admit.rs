@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::context::Context;
 use super::{Status, TICK, VideoError, VideoReport, lock};
 use crate::input::{Identity, InputError, InputKind, Video};
-use crate::output::Claim;
+use crate::output::{Claim, Finished};
 use crate::text::shown;
 
 /// A video that is this process's to do.
@@ -66,9 +66,14 @@ fn judge<'a>(context: &Context<'a>, video: &'a Video) -> Result<Verdict<'a>, Vid
     };
     let identity = identity.map_err(VideoError::reading(video))?;
     let skipped = || -> Result<_, VideoError> {
-        let record = if job.force { None } else { destination.finished(&video.name, &identity)? };
-        let record = record.filter(|record| !job.strict || record.warnings.is_empty());
-        Ok(record.map(|record| VideoReport::of_record(video, Status::Skipped, record)))
+        let state = if job.force { None } else { destination.finished(&video.name, &identity)? };
+        Ok(match state {
+            Some(Finished::Recorded(record)) if !job.strict || record.warnings.is_empty() => {
+                Some(VideoReport::of_record(video, Status::Skipped, *record))
+            }
+            Some(Finished::Marked) => Some(VideoReport::new(video, Status::Skipped)),
+            _ => None,
+        })
     };
     if let Some(report) = skipped()? {
         return Ok(Verdict::Settled(report));

@@ -10,7 +10,7 @@ use super::stream::unreadable;
 use super::{Engines, GpuUse, Stages, lock};
 use crate::flow::{Cancel, Field, LeastTime, Method, Pair, Size};
 use crate::input::{self, Clip, Video, Wanted};
-use crate::output::{self, Encoded, Encoder};
+use crate::output::{self, Encoded, Encoder, Sink};
 use crate::{Error, Job};
 
 /// The most frames that are held, in bytes.
@@ -56,7 +56,7 @@ pub fn bench(
     stop: &Cancel,
 ) -> Result<Bench, Error> {
     job.validate().map_err(Error::Usage)?;
-    let videos = job.inputs.find(None).map_err(Error::Usage)?;
+    let videos = job.inputs.find(None, &|name| name).map_err(Error::Usage)?;
     input::use_calling_thread();
     let engines = Engines::open(method, &job.resources, stop)?;
     let (videos, pairs) = load(job, &videos, stop)?;
@@ -71,8 +71,8 @@ pub fn bench(
             open(job, video)?.pairs(stop).try_fold(0, |count, pair| pair.map(|_| count + 1));
         count.map_err(unreadable(&video.path))
     })?;
-    let encode = seconds_each(threads, stop, |_| Ok(encode_all(&fields)?.len()))?;
-    let disk = time_disk(job, &encode_all(&fields)?, stop)?;
+    let encode = seconds_each(threads, stop, |_| Ok(encode_all(job, &fields)?.len()))?;
+    let disk = time_disk(job, size, &encode_all(job, &fields)?, stop)?;
 
     let host = decode + encode + disk;
     Ok(Bench {
@@ -167,14 +167,14 @@ fn time_flow(
     }
 }
 
-fn encode_all(fields: &[Field]) -> Result<Vec<Encoded>, Error> {
-    let mut encoder = Encoder::new();
+fn encode_all(job: &Job, fields: &[Field]) -> Result<Vec<Encoded>, Error> {
+    let mut encoder = Encoder::new(&job.settings);
     let encoded = fields.iter().map(|field| encoder.encode(Some(field), None));
-    encoded.collect::<Result<_, _>>().map_err(|error| Error::Internal(error.message))
+    encoded.collect::<Result<_, _>>().map_err(|error| Error::Internal(error.to_string()))
 }
 
 /// Writes videos of about 150 pairs, as a run would stage them.
-fn time_disk(job: &Job, encoded: &[Encoded], stop: &Cancel) -> Result<f64, Error> {
+fn time_disk(job: &Job, size: Size, encoded: &[Encoded], stop: &Cancel) -> Result<f64, Error> {
     const PAIRS: usize = 150;
     let mut destination = output::destination(job);
     destination.prepare().map_err(Error::unwritable)?;
@@ -184,7 +184,7 @@ fn time_disk(job: &Job, encoded: &[Encoded], stop: &Cancel) -> Result<f64, Error
         let Some(claim) = destination.claim(turn.to_string().as_ref())? else {
             return Ok(0);
         };
-        let mut sink = output::open_sink(job, claim.targets())?;
+        let mut sink = Sink::open(claim.targets(), size, false)?;
         encoded.iter().cycle().take(PAIRS).try_for_each(|sample| sink.write(sample))?;
         sink.finish()?;
         lock(&claims).push(claim);

@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use super::{Device, TICK, lock, memory};
 use crate::flow::{Cancel, Size};
-use crate::{Resources, Settings};
+use crate::{Format, Resources, Settings};
 
 /// What the pools share without `--memory`, for each GPU or for the CPU.
 const DEFAULT_BYTES: usize = 1000 << 20;
@@ -36,6 +36,7 @@ impl Budget {
     pub fn new(settings: &Settings, resources: &Resources) -> Self {
         let shrinks = settings.sampling.resize.typical().is_some_and(|size| size.area() < 1 << 19);
         let field = settings.flow.map_or(0, |_| 1 + settings.field_kind().bytes_per_pixel());
+        let frame = if settings.storage.format == Format::I3d { 12 } else { 3 };
         let rest = |limit: usize| limit.saturating_sub(memory::resident() + SLACK_BYTES);
         let budget = Self {
             decoders: Arc::default(),
@@ -50,7 +51,7 @@ impl Budget {
                 Some(_) if shrinks => [55, 28, 17],
                 Some(_) => [25, 25, 50],
             },
-            bytes_per_pixel: field + if settings.rgb { 3 } else { 0 },
+            bytes_per_pixel: field + if settings.rgb { frame } else { 0 },
         };
         // Until the devices are open, one GPU is the guess.
         budget.divide(usize::from(settings.flow.is_some() && resources.device != Device::Cpu));

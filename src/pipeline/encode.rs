@@ -10,7 +10,7 @@ use crate::output::Encoder;
 use crate::text::shown;
 
 pub fn work<'a>(context: &Context<'a>, computed: &Receiver<Run<'a>>) -> Result<(), Error> {
-    let mut encoder = Encoder::new();
+    let mut encoder = Encoder::new(&context.job.settings);
     for Run { task, first, samples, fields, loan } in computed {
         if context.stop.is_cancelled() || !task.is_open() {
             continue;
@@ -20,8 +20,8 @@ pub fn work<'a>(context: &Context<'a>, computed: &Receiver<Run<'a>>) -> Result<(
             .map(|sample| encoder.encode(fields.next().as_ref(), sample.colour.as_ref()));
         match context.clocks.encode.time(|| encoded.collect()) {
             Ok(encoded) => task.write(context, first, encoded, loan),
-            Err(opencv::Error { message, .. }) => {
-                let text = format!("cannot encode {}: {message}", shown(&task.video.path));
+            Err(error) => {
+                let text = format!("cannot encode {}: {error}", shown(&task.video.path));
                 task.fail(context, VideoError::Other(text));
             }
         }

@@ -166,9 +166,8 @@ fn open_gpus(
 ) -> (Vec<OpenGpu>, Vec<CudaError>) {
     let results = on_threads(ordinals, |&ordinal| {
         let sharers = ordinals.iter().filter(|&&other| other == ordinal).count();
-        let mut options = GpuOptions::default();
-        options.memory = resources.gpu_memory.map(|bytes| bytes / sharers);
-        let gpu = Gpu::open(ordinal, options)?;
+        let memory = resources.gpu_memory.map(|bytes| bytes / sharers);
+        let gpu = Gpu::open(ordinal, GpuOptions { memory, ..GpuOptions::default() })?;
         Ok((gpu.info().clone(), gpu.engines(params, cancel)?))
     });
     let (mut gpus, mut errors) = (Vec::new(), Vec::new());

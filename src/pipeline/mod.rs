@@ -51,7 +51,10 @@ const TICK: Duration = Duration::from_millis(50);
 pub fn run(job: &Job, cancel: &Cancel, observe: impl FnMut(Event<'_>)) -> Result<Summary, Error> {
     let started = Instant::now();
     job.validate().map_err(Error::Usage)?;
-    let videos = job.inputs.find(job.output.root()).map_err(Error::Usage)?;
+    let videos = job
+        .inputs
+        .find(job.output.root(), &|name| job.output.distinction(name))
+        .map_err(Error::Usage)?;
     let mut destination = output::destination(job);
     if !job.dry_run {
         destination.prepare().map_err(Error::unwritable)?;

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use super::{GpuUse, Stages};
 use crate::flow::Size;
 use crate::input::{InputError, Video};
-use crate::output::{Record, WriteError};
+use crate::output::{Motion, Record, WriteError};
 use crate::text::{exact_path, shown};
 
 /// Something that has happened in a run.
@@ -96,6 +96,8 @@ pub struct VideoReport {
     pub frames: usize,
     /// The pairs whose flow is written.
     pub pairs: usize,
+    /// How much that flow moves.
+    pub motion: Option<Motion>,
     /// From opening it to publishing it, while other videos share the machine.
     pub seconds: f64,
     /// What is doubtful about it.
@@ -120,6 +122,7 @@ impl VideoReport {
             size: None,
             frames: 0,
             pairs: 0,
+            motion: None,
             seconds: 0.0,
             warnings: Vec::new(),
             error: None,
@@ -132,8 +135,16 @@ impl VideoReport {
     }
 
     pub(super) fn of_record(video: &Video, status: Status, record: Record) -> Self {
-        let Record { size, frames, pairs, samples, warnings, .. } = record;
-        Self { size: Some(size), frames, pairs, samples, warnings, ..Self::new(video, status) }
+        let Record { size, frames, pairs, motion, samples, warnings, .. } = record;
+        Self {
+            size: Some(size),
+            frames,
+            pairs,
+            motion,
+            samples,
+            warnings,
+            ..Self::new(video, status)
+        }
     }
 }
 

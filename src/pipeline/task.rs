@@ -10,7 +10,7 @@ use super::context::{Context, WHOLE_VIDEO};
 use super::{Status, VideoError, VideoReport, lock};
 use crate::flow::{Field, Size};
 use crate::input::{Identity, Sample, Video};
-use crate::output::{Claim, Encoded, Record, Sink, WriteError, open_sink, record};
+use crate::output::{Claim, Encoded, Record, Sink, WriteError, record};
 use crate::text::shown;
 
 /// Consecutive samples of one video.
@@ -68,7 +68,7 @@ struct State<'a> {
 
 struct Writer<'a> {
     /// Opened by the first sample, and closed before the claim clears its files.
-    sink: Option<Box<dyn Sink>>,
+    sink: Option<Sink>,
     claim: Box<dyn Claim + 'a>,
     written: usize,
 }
@@ -155,16 +155,19 @@ impl<'a> Task<'a> {
         writer: &mut Writer,
         piece: Piece,
     ) -> Result<(), WriteError> {
-        let sink = match &mut writer.sink {
+        let mut sink = match writer.sink.take() {
             Some(sink) => sink,
-            empty => empty.insert(open_sink(context.job, writer.claim.targets())?),
+            None => Sink::open(writer.claim.targets(), self.size, context.job.fsync)?,
         };
         match piece {
             Piece::Samples(samples, _loan) => {
                 writer.written += samples.len();
-                samples.iter().try_for_each(|sample| sink.write(sample))
+                samples.iter().try_for_each(|sample| sink.write(sample))?;
+                writer.sink = Some(sink);
+                Ok(())
             }
             Piece::End(Ending { frames, warning }) => {
+                let (series, motion) = sink.finish()?;
                 let mut record = Record {
                     version: record::VERSION,
                     name: self.video.name.clone(),
@@ -175,7 +178,8 @@ impl<'a> Task<'a> {
                     samples: writer.written,
                     pairs: context.job.settings.flow.map_or(0, |_| writer.written),
                     warnings: warning.into_iter().collect(),
-                    files: sink.finish()?,
+                    motion,
+                    series,
                 };
                 writer.claim.publish(&mut record)?;
                 self.close(context);

@@ -11,7 +11,8 @@ crate::trials![
     a_step_uses_every_nth_frame,
     it_resizes_only_when_both_sides_are_given,
     one_prefix_for_both_is_refused_with_a_command_that_works,
-    a_link_with_the_old_name_needs_no_other_key,
+    the_scripts_lines_work_eight_at_once_into_one_folder,
+    each_old_name_has_its_defaults,
     a_failed_video_leaves_no_files,
     files_of_a_longer_video_are_kept_with_a_warning,
 ];
@@ -72,13 +73,68 @@ fn one_prefix_for_both_is_refused_with_a_command_that_works() {
     assert_eq!(scratch.names("tmp"), numbered(&["flow_x", "flow_y", "image"], 3));
 }
 
-fn a_link_with_the_old_name_needs_no_other_key() {
+fn linked() -> Scratch {
     let scratch = Scratch::new();
-    let link = scratch.path("denseFlow_gpu");
-    std::os::unix::fs::symlink(program(), &link).unwrap();
-    let output = std::process::Command::new(link).arg("-h").output().unwrap();
-    assert!(output.status.success());
-    assert!(String::from_utf8_lossy(&output.stdout).contains("--xFlowFile"));
+    scratch.sample("V");
+    scratch.run("link bin").succeeds();
+    scratch
+}
+
+/// Starts a line whose first word is one of the old names.
+fn start(scratch: &Scratch, line: &str) -> std::process::Child {
+    let (name, rest) = line.split_once(' ').unwrap();
+    scratch.command_of(scratch.path("bin").join(name), rest).spawn().unwrap()
+}
+
+fn entries(scratch: &Scratch, path: &str) -> Vec<String> {
+    let mut zip = zip::ZipArchive::new(std::io::Cursor::new(scratch.read(path))).unwrap();
+    let name = |index| String::from_utf8(zip.by_index(index).unwrap().name_raw().into()).unwrap();
+    (0..5).map(name).collect()
+}
+
+fn the_scripts_lines_work_eight_at_once_into_one_folder() {
+    let scratch = linked();
+    for line in [
+        "denseFlow_gpu -f V -x O/#/tmp/flow_x -y O/#/tmp/flow_y -i O/#/tmp/image -b 20 -t 1 -d 0 -s 1",
+        "extract_gpu -f V -x O/#/flow_x -y O/#/flow_y -i O/#/img -b 20 -t 1 -d 0 -s 1 -o dir -w 340 -h 256",
+        "extract_gpu -f=V -x=O/#/flow_x -y=O/#/flow_y -i=O/#/img -b=20 -t=1 -d=0 -s=1 -o=zip -w=0 -h=0",
+    ] {
+        let lines = (0..8).map(|video| line.replace('#', &video.to_string()));
+        let children: Vec<_> = lines.map(|line| start(&scratch, &line)).collect();
+        children.into_iter().for_each(|child| drop(Outcome::wait(child).succeeds()));
+    }
+    (1..8).for_each(|video| scratch.assert_same_trees("O/0", &format!("O/{video}")));
+    assert_eq!(scratch.names("O/0/tmp"), numbered(&["flow_x", "flow_y", "image"], 5));
+    assert_eq!(median(&scratch.path("O/0/tmp/flow_x_00002.jpg")), 140);
+    assert_eq!(read_grey(&scratch.path("O/0/img_00005.jpg")).size(), Size::new(340, 256));
+    for (archive, prefix) in [("flow_x", "x"), ("flow_y", "y"), ("img", "img")] {
+        assert_eq!(entries(&scratch, &format!("O/0/{archive}.zip")), numbered(&[prefix], 5));
+    }
+}
+
+fn each_old_name_has_its_defaults() {
+    let scratch = linked();
+    let run = |line: &str| Outcome::wait(start(&scratch, line)).succeeds();
+    assert!(run("denseFlow_gpu -h").stdout.contains("--xFlowFile"));
+    for (name, files) in [
+        ("extract_gpu", &["i.zip", "x.zip", "y.zip"][..]),
+        ("extract_cpu", &["i.zip", "x.zip", "y.zip"]),
+        ("extract_warp_gpu", &["x.zip", "y.zip"]),
+    ] {
+        run(&format!("{name} -f V -x {name}/x -y {name}/y -i {name}/i"));
+        assert_eq!(scratch.names(name), files);
+    }
+    // The whole picture pans, which is the camera's motion.
+    let mut warped =
+        denseflow::read_flow(&scratch.path("extract_warp_gpu/x.zip"), Some(15.0)).unwrap();
+    assert!(warped.get(0).unwrap().u[(48, 32)].abs() < 0.2);
+
+    run("extract_cpu -f V -x c/x -y c/y -i c/i").says("farneback on cpu").never_says("NVIDIA");
+    let params =
+        "scale_step=0.702 window=gaussian window_size=10 iterations=2 poly_radius=7 poly_sigma=1.5";
+    let params = params.replace(' ', " --param ");
+    run(&format!("extract_gpu -f V -x g/x -y g/y -i g/i --device cpu --param {params}"));
+    scratch.assert_same_trees("c", "g");
 }
 
 fn a_failed_video_leaves_no_files() {

@@ -27,6 +27,10 @@ ssize_t write(int file, const void *bytes, size_t count) {
     return syscall(SYS_write, file, bytes, count);
 }
 
+ssize_t pwrite64(int file, const void *bytes, size_t count, off64_t offset) {
+    return fails() ? -1 : syscall(SYS_pwrite64, file, bytes, count, offset);
+}
+
 int open64(const char *path, int flags, ...) {
     va_list rest;
     va_start(rest, flags);

@@ -12,6 +12,7 @@ use crate::scratch::{Outcome, Scratch, Tree};
 crate::trials![
     fifty_kills_at_random_moments_change_nothing,
     every_write_may_fail: Compiler,
+    every_write_to_a_container_may_fail: Compiler,
     a_redo_may_fail_or_be_killed_at_every_write: Compiler,
     the_classic_form_never_leaves_half_a_file: Compiler,
     sigint_and_sigterm_stop_cleanly,
@@ -123,6 +124,19 @@ fn every_write_may_fail() {
         scratch.run(line).succeeds();
         scratch.assert_same_trees("whole", "out");
     });
+}
+
+fn every_write_to_a_container_may_fail() {
+    let scratch = one_pair_clips(&["in/a.y4m"]);
+    for options in ["--archive zip", "--archive tar", "--format npy", "--format h5"] {
+        scratch.extract(&format!("in -o whole {options}")).counts(1, 0, 0);
+        let line = format!("extract in -o out -a farneback --device cpu --threads 1 {options}");
+        at_every_write(&scratch, &line, Fault::FullDisk, || {
+            assert_complete_or_absent(&scratch, &["whole"]);
+            scratch.run(&line).succeeds();
+            scratch.assert_same_trees("whole", "out");
+        });
+    }
 }
 
 fn a_redo_may_fail_or_be_killed_at_every_write() {

@@ -4,13 +4,14 @@ use denseflow::flow::Size;
 
 use crate::clips::Clip;
 use crate::scratch::Scratch;
-use crate::{Need, extract, real, resume, trial};
+use crate::{Need, extract, openmmlab, real, resume, trial};
 
 pub fn trials() -> Vec<libtest_mimic::Trial> {
     let gpu = &[Need::Gpu];
     vec![
         trial("gpu_loses_no_pair", || extract::check_lengths("--device cuda"), gpu),
         trial("gpu_is_shared_by_eight", || resume::check_eight_processes("--device cuda"), gpu),
+        trial("gpu_agrees_with_openmmlab", || openmmlab::check_cases("cuda"), gpu),
         trial("gpu_is_chosen_by_auto", is_chosen_by_auto, gpu),
         trial("gpu_bytes_do_not_depend_on_the_batches", bytes_do_not_depend_on_the_batches, gpu),
         trial("gpu_too_small_for_one_video", too_small_for_one_video, gpu),

@@ -14,9 +14,12 @@ mod faults;
 mod folders;
 mod gpu;
 mod lists;
+mod openmmlab;
 mod real;
 mod resume;
 mod scratch;
+mod show;
+mod storage;
 mod videos;
 
 use std::path::PathBuf;
@@ -94,8 +97,11 @@ fn main() -> std::process::ExitCode {
         folders::trials,
         gpu::trials,
         lists::trials,
+        openmmlab::trials,
         real::trials,
         resume::trials,
+        show::trials,
+        storage::trials,
         videos::trials,
     ];
     let trials = modules.iter().flat_map(|trials| trials()).collect();

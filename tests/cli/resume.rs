@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use crate::clips::Clip;
-use crate::scratch::{Outcome, Scratch};
+use crate::scratch::{Outcome, Scratch, numbered};
 
 crate::trials![
     finished_videos_are_not_decoded_and_failed_ones_are_tried_again,
     changed_settings_or_input_leave_no_stale_files,
     files_of_others_are_never_deleted,
     missing_files_or_a_damaged_record_are_redone,
+    a_record_of_version_1_still_counts,
     a_newer_record_is_left_alone,
     eight_processes_share_one_output,
 ];
@@ -83,6 +84,21 @@ fn missing_files_or_a_damaged_record_are_redone() {
         scratch.extract("a.y4m -o out").counts(1, 0, 0);
         scratch.assert_same_trees("out", "whole");
     }
+}
+
+/// If this fails, users would redo their data sets after an update. Mend the program, and never
+/// the fixture.
+fn a_record_of_version_1_still_counts() {
+    let scratch = Scratch::new();
+    scratch.clip("a.y4m", &Clip::wandering(4, 0));
+    set_age(&scratch, "a.y4m", 1000);
+    let record = include_bytes!("../data/record-v1.json");
+    scratch.write("out/.denseflow/records/a9/a96faf705af16834e6c632b61e964e1f.json", record);
+    for name in numbered(&["flow_x", "flow_y"], 3) {
+        scratch.write(format!("out/a/{name}"), "a JPEG");
+    }
+    scratch.extract("a.y4m -o out -a tvl1").counts(0, 1, 0);
+    assert_eq!(scratch.run("index out").succeeds().stdout, "a 3 0\n");
 }
 
 fn a_newer_record_is_left_alone() {

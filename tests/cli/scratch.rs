@@ -66,7 +66,12 @@ impl Scratch {
 
     /// The program with the words of `line` as its arguments.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(program());
+        self.command_of(program(), line)
+    }
+
+    /// The same for a link to the program.
+    pub fn command_of(&self, program: PathBuf, line: &str) -> Command {
+        let mut command = Command::new(program);
         command.args(line.split_whitespace()).current_dir(self.0.path());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -183,11 +183,17 @@ fn still_frames_give_no_motion_and_a_cut_does_no_harm() {
     let black = [b"FRAME\n".to_vec(), vec![0; clip.size.area()]].concat();
     scratch.write("a.y4m", [clip.y4m(), black.clone(), black].concat());
     for algorithm in ["tvl1", "farneback"] {
-        scratch.extract(&format!("a.y4m -o out -a {algorithm}")).counts(1, 0, 0).says("3 pairs");
+        let line = format!("a.y4m -o out -a {algorithm}");
+        scratch.extract(&format!("{line} --format png")).counts(1, 0, 0).says("3 pairs");
         for file in ["x_00001", "y_00001", "x_00003", "y_00003"] {
-            let grey = crate::clips::median(&scratch.path(format!("out/a/flow_{file}.jpg")));
-            assert!(grey == 127 || grey == 128, "{file}");
+            let flow = read_grey(&scratch.path(format!("out/a/flow_{file}.png")));
+            // Farneback, in OpenCV too, sees a little motion at the edges of a repeated frame.
+            let inner = (10..30).flat_map(|y| (10..30).map(move |x| (x, y)));
+            assert!(inner.map(|at| flow[at]).all(|grey| grey == 127 || grey == 128), "{file}");
         }
+        scratch.extract(&format!("{line} --format npy")).counts(1, 0, 0);
+        let cut = denseflow::read_flow(&scratch.path("out/a.npy"), None).unwrap().get(1).unwrap();
+        assert!(cut.vectors().flatten().all(f32::is_finite));
     }
 }
 

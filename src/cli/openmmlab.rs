@@ -1,0 +1,147 @@
+//! The command line of open-mmlab/denseflow.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum};
+
+use super::algorithm::{self, Tuning};
+use super::extract::Request;
+use super::options::{CareOptions, ReportOptions, ResourceOptions};
+use super::{form, spelling};
+use crate::flow::{Method, Params, Size, Tvl1Params};
+use crate::text::shown;
+use crate::{Format, InputKind, Job, Layout, Naming, Output, Resize, Shard};
+
+/// Write the frames or the flow of videos to <OUT>/<stem>/, numbered from 0. A key takes one or two
+/// dashes, and its value follows = or a space
+#[derive(Debug, Parser)]
+#[command(name = "denseflow", version, args_override_self = true)]
+#[command(override_usage = "denseflow INPUT [-a=tvl1] [-b=32] [-s=0] [-o=.] [OPTIONS]")]
+#[command(after_help = "For the subcommands, such as extract, run denseflow --help")]
+pub struct OpenMmLab {
+    /// A video, a .txt list, or with -if a folder of images
+    #[arg(required = true, value_name = "INPUT", action = clap::ArgAction::Append)]
+    input: Vec<PathBuf>,
+    /// tvl1 (the default), farn, brox or warp_tvl1
+    #[arg(short, long, value_name = "NAME", value_parser = algorithm)]
+    algorithm: Option<Method>,
+    /// The motion, in pixels, that becomes 255
+    #[arg(short, long, default_value_t = 32.0)]
+    bound: f32,
+    /// Flow leads from each frame to the one this many later. 0, the default, writes the frames
+    #[arg(short, long, value_name = "N")]
+    step: Option<isize>,
+    /// The output folder
+    #[arg(short, long = "outputDir", default_value = ".")]
+    out: PathBuf,
+    /// Resize to this width
+    #[arg(long = "newWidth", visible_alias = "nw", default_value_t = 0)]
+    width: u32,
+    /// Resize to this height
+    #[arg(long = "newHeight", visible_alias = "nh", default_value_t = 0)]
+    height: u32,
+    /// Shrink so that the shorter side has this length
+    #[arg(long = "newShort", visible_alias = "ns", default_value_t = 0)]
+    short: u32,
+    /// Keep the class folder of each video of a list
+    #[arg(long = "classFolder", visible_alias = "cf")]
+    class_folder: bool,
+    /// The videos are folders of images
+    #[arg(long = "inputFrames", visible_alias = "if")]
+    images: bool,
+    /// How flow is stored
+    #[arg(long = "saveType", visible_alias = "st", default_value = "jpg", value_name = "TYPE")]
+    save_type: SaveType,
+    /// Redo finished videos
+    #[arg(short, long)]
+    force: bool,
+    /// Do only part I of N, counting from 0
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    #[command(flatten)]
+    tuning: Tuning,
+    #[command(flatten)]
+    care: CareOptions,
+    #[command(flatten)]
+    resources: ResourceOptions,
+    #[command(flatten)]
+    reporting: ReportOptions,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum SaveType {
+    Jpg,
+    Png,
+    H5,
+}
+
+fn algorithm(name: &str) -> Result<Method, String> {
+    match name {
+        "None" => Err("mmaction2's script sends this when it lacks --flow-type tvl1".into()),
+        "nv" => Err("NVIDIA's hardware flow is not supported. Use tvl1, farn or brox".into()),
+        _ => algorithm::named(name),
+    }
+}
+
+pub fn parse(arguments: &[OsString]) -> Result<Request, clap::Error> {
+    let mut command = OpenMmLab::command();
+    let arguments = spelling::normalise(&mut command, arguments)?;
+    let parsed = OpenMmLab::from_arg_matches(&command.try_get_matches_from_mut(&arguments)?)?;
+    parsed.into_request().map_err(|message| command.error(ErrorKind::InvalidValue, message))
+}
+
+impl OpenMmLab {
+    fn resize(&self) -> Result<Resize, String> {
+        Ok(match [self.width, self.height, self.short].map(|side| side as usize) {
+            [0, 0, 0] => Resize::Keep,
+            [0, 0, short] => Resize::ShortSideAtMost(short),
+            [width, 0, 0] => Resize::Width(width),
+            [0, height, 0] => Resize::Height(height),
+            [width, height, 0] => Resize::Exact(Size::new(width, height)),
+            _ => return Err("-ns cannot be combined with -nw or -nh".into()),
+        })
+    }
+
+    fn into_request(self) -> Result<Request, String> {
+        let [input] = &self.input[..] else {
+            return Err(format!(
+                "'{}' is no subcommand (see denseflow --help), and this form takes one input",
+                shown(&self.input[0])
+            ));
+        };
+        let (step, is_list) = (self.step.unwrap_or(0), form::is_list(input));
+        let method = self.algorithm.unwrap_or(Params::Tvl1(Tvl1Params::default()).into());
+        let method = self.tuning.apply(method)?;
+        let format = match self.save_type {
+            SaveType::Png if step != 0 => Format::PackedPng,
+            SaveType::H5 if step != 0 => Format::H5,
+            _ => Format::Jpg,
+        };
+        let mut job = Job::new([input], "");
+        let layout = Layout::of_openmmlab_tool(step, format, is_list);
+        job.output = Output::Tree { root: self.out.clone(), layout };
+        job.inputs.kind = match (self.images, is_list) {
+            (true, _) => InputKind::Images,
+            (false, true) => InputKind::Videos,
+            (false, false) => InputKind::VideoFiles,
+        };
+        let keeps_class = is_list && self.class_folder;
+        job.inputs.naming = if keeps_class { Naming::ClassAndStem } else { Naming::Stem };
+        job.inputs.shard = self.shard;
+        job.settings.sampling.resize = self.resize()?;
+        job.settings.storage.format = format;
+        if step == 0 {
+            (job.settings.flow, job.settings.rgb) = (None, true);
+        } else {
+            (job.settings.flow, job.settings.bound) = (Some(method), self.bound);
+            job.settings.sampling.step = step;
+        }
+        (job.resources, job.force) = (self.resources.on_one_gpu(0), self.force);
+        self.care.apply(&mut job);
+        let note = (self.algorithm.is_some() && self.step.is_none())
+            .then_some("without -s, the frames are written and no flow. For flow, add -s=1");
+        Ok(Request { job, reporting: self.reporting, note })
+    }
+}

@@ -1,0 +1,133 @@
+//! One stream of one video, described exactly enough to read it, to check it, and to remove
+//! nothing else.
+
+use std::ffi::OsStr;
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::records::STATE;
+use super::{Container, Kind, Stream};
+use crate::text::{bytes_of, exact_path};
+
+/// More than 40 days of video.
+const MAX_COUNT: usize = 100_000_000;
+
+/// The names `<prefix><number><suffix>`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Names {
+    #[serde(with = "exact_path")]
+    pub prefix: PathBuf,
+    /// Shorter numbers get zeros in front.
+    pub digits: usize,
+    pub suffix: String,
+    pub first: usize,
+}
+
+impl Names {
+    pub fn new(prefix: impl Into<PathBuf>, digits: usize, suffix: &str, first: usize) -> Self {
+        Self { prefix: prefix.into(), digits, suffix: suffix.into(), first }
+    }
+
+    /// The names of the rows of an array.
+    pub fn rows() -> Self {
+        Self::new("", 1, "", 0)
+    }
+
+    /// Name number `index`, counting from 0.
+    pub fn get(&self, index: usize) -> PathBuf {
+        let mut name = self.prefix.as_os_str().to_owned();
+        name.push(format!("{:01$}{2}", self.first + index, self.digits, self.suffix));
+        name.into()
+    }
+
+    fn index(&self, name: &OsStr) -> Option<usize> {
+        let rest = bytes_of(name.as_ref()).strip_prefix(bytes_of(&self.prefix))?;
+        let digits = str::from_utf8(rest.strip_suffix(self.suffix.as_bytes())?).ok()?;
+        let index = digits.parse::<usize>().ok()?.checked_sub(self.first)?;
+        (self.get(index).as_os_str() == name).then_some(index)
+    }
+}
+
+/// The first `count` of `names` within one container.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Series {
+    pub kind: Kind,
+    /// The container: a folder or a file.
+    #[serde(with = "exact_path")]
+    pub path: PathBuf,
+    pub names: Names,
+    pub count: usize,
+    /// Each entry's XXH3, seeded with that of the entry before.
+    pub checksum: u64,
+}
+
+impl Series {
+    pub fn empty(kind: Kind, path: PathBuf, names: Names) -> Self {
+        Self { kind, path, names, count: 0, checksum: 0 }
+    }
+
+    pub fn is_loose(&self) -> bool {
+        self.kind.container == Container::Folder
+    }
+
+    pub fn is_flow(&self) -> bool {
+        self.kind.stream != Stream::Image
+    }
+
+    /// Adds the next entry.
+    pub fn push(&mut self, contents: &[u8]) {
+        self.count += 1;
+        self.checksum = xxh3_64_with_seed(contents, self.checksum);
+    }
+
+    /// The folder in which its files lie.
+    pub fn folder(&self) -> &Path {
+        if self.is_loose() { &self.path } else { self.path.parent().unwrap_or(Path::new("")) }
+    }
+
+    /// The names of those files.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let loose = (0..if self.is_loose() { self.count } else { 0 }).map(|i| self.names.get(i));
+        loose.chain(self.path.file_name().filter(|_| !self.is_loose()).map(Into::into))
+    }
+
+    /// Whether a loose file of this name belongs to the series.
+    pub fn holds(&self, name: &OsStr) -> bool {
+        self.is_loose() && self.names.index(name).is_some_and(|index| index < self.count)
+    }
+
+    /// Whether the series stays inside its root and its numbers can be written. A record comes
+    /// from a file that anybody may have changed.
+    pub fn is_sound(&self) -> bool {
+        let Names { prefix, digits, suffix, first } = &self.names;
+        let plain = |text: &[u8]| !text.contains(&b'/') && !text.contains(&0);
+        let inside = |part| matches!(part, Component::Normal(name) if name != STATE);
+        let names_files = match self.is_loose() {
+            true => plain(bytes_of(prefix)) && plain(suffix.as_bytes()),
+            false => self.path.file_name().is_some(),
+        };
+        names_files
+            && self.path.components().all(inside)
+            && *digits <= 20
+            && self.count <= MAX_COUNT
+            && first.checked_add(self.count).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_names_that_are_given_have_an_index() {
+        let names = Names::new("x_", 2, ".jpg", 1);
+        for (name, index) in [("x_01.jpg", 0), ("x_99.jpg", 98), ("x_120.jpg", 119)] {
+            assert_eq!(names.index(name.as_ref()), Some(index));
+        }
+        for name in ["x_00.jpg", "x_1.jpg", "x_+1.jpg", "x_001.jpg", "x_01.png", "x_"] {
+            assert_eq!(names.index(name.as_ref()), None, "{name}");
+        }
+    }
+}
