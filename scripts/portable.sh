@@ -4,6 +4,7 @@
 #
 #   scripts/portable.sh          build target/portable/release/denseflow
 #   scripts/portable.sh test     any other cargo command, with its arguments
+#   scripts/portable.sh wheel    build the Python wheel with maturin, with its arguments
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -16,4 +17,7 @@ OPENCV_LINK_LIBS=$(printf 'static=%s,' "${libraries[@]}")
 export OPENCV_LINK_PATHS OPENCV_LINK_LIBS
 export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig
 export CARGO_TARGET_DIR=target/portable
+if [ "${1:-}" = wheel ]; then
+  exec "${MATURIN:-maturin}" build --release "${@:2}"
+fi
 exec cargo "${1:-build}" --release "${@:2}"

@@ -76,7 +76,7 @@ def write_scene(folder: Path, seed: int, reach: float) -> None:
             centre, shift = np.array(np.divide(canvas, 2), np.float32), pan
             cover = np.ones(x.shape, np.float32)
         else:
-            centre = (BORDER + rng.uniform(0.1, 0.9, 2) * (width, height)).astype(np.float32)
+            centre = np.array(BORDER + rng.uniform(0.1, 0.9, 2) * (width, height), np.float32)
             shift = pan + direction(rng) * min(reach, 40) * rng.random()
             shift *= min(1.0, reach / float(np.hypot(*shift)))
             cover = shape(rng, *canvas, centre)

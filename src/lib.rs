@@ -28,6 +28,8 @@ mod output;
 #[doc(hidden)]
 pub mod parsers;
 mod pipeline;
+#[cfg(feature = "python")]
+mod python;
 mod text;
 
 pub use error::Error;

@@ -58,7 +58,7 @@ pub struct Arguments {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Frames")]
-struct FrameOptions {
+pub struct FrameOptions {
     /// Frames between a pair's two frames; below 0, the flow runs backward
     #[arg(long, default_value_t = 1, value_name = "N", allow_negative_numbers = true)]
     step: isize,
@@ -77,7 +77,7 @@ struct FrameOptions {
 }
 
 impl FrameOptions {
-    fn sampling(&self) -> Sampling {
+    pub fn sampling(&self) -> Sampling {
         let Self { step, stride, fps, size, short_side } = *self;
         let resize = size.map(Resize::Exact).or(short_side.map(Resize::ShortSide));
         Sampling {

@@ -3,6 +3,7 @@
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
@@ -15,6 +16,10 @@ use super::{Exit, console};
 use crate::text::{cause, shown};
 use crate::{Error, WriteError};
 
+/// The script that is the command when the Python package runs it, since the executable is then
+/// the interpreter.
+pub static SCRIPT: OnceLock<PathBuf> = OnceLock::new();
+
 #[derive(Debug, Args)]
 pub struct Link {
     /// Where the old scripts look for the programs, such as lib/dense_flow/build
@@ -24,9 +29,10 @@ pub struct Link {
 
 impl Link {
     pub fn run(&self) -> Result<Exit, Error> {
-        let program = std::env::current_exe().map_err(|error| {
-            Error::Internal(format!("cannot find this program: {}", cause(&error)))
-        })?;
+        let program =
+            SCRIPT.get().cloned().map_or_else(std::env::current_exe, Ok).map_err(|error| {
+                Error::Internal(format!("cannot find this program: {}", cause(&error)))
+            })?;
         let links = Tool::ALL.map(|(name, _)| self.folder.join(name));
         // An old build is not ours to replace.
         if let Some(taken) = links.iter().find(|link| link.exists() && !link.is_symlink()) {

@@ -9,6 +9,8 @@ mod extract;
 mod form;
 mod inspect;
 mod install;
+#[cfg(feature = "python")]
+pub(crate) mod keywords;
 mod native;
 mod openmmlab;
 mod options;
@@ -24,6 +26,8 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use self::form::Form;
+#[cfg(feature = "python")]
+pub(crate) use self::install::SCRIPT;
 use self::native::{Command, Native};
 pub use self::process::tune_process;
 use crate::Error;

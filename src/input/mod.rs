@@ -27,5 +27,7 @@ pub(crate) use images::{decode_image, read_grey};
 pub use names::Shard;
 pub(crate) use names::{is_frame, name_hash, name_in_list};
 pub(crate) use picture::{Picture, mat_of};
+#[cfg(feature = "python")]
+pub(crate) use sampling::within_limits;
 pub use sampling::{Resize, Sampling};
 pub(crate) use video::{decoders, use_calling_thread};

@@ -125,7 +125,7 @@ impl Engines {
     }
 
     /// Does `work` for each number below `count`, on the engine that is free first.
-    pub(super) fn share(
+    pub(crate) fn share(
         &self,
         count: usize,
         work: impl Fn(&mut dyn Engine, usize) -> Result<(), FlowError> + Sync,
@@ -140,15 +140,15 @@ impl Engines {
         results.into_iter().collect()
     }
 
-    pub(super) fn batch_size(&self, size: Size) -> usize {
+    pub(crate) fn batch_size(&self, size: Size) -> usize {
         lock(&self.engines[0]).batch_size(size).max(1)
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.engines.len()
     }
 
-    pub(super) fn gpus(&self) -> usize {
+    pub(crate) fn gpus(&self) -> usize {
         self.gpus
     }
 

@@ -90,4 +90,8 @@ impl Iterator for VideoFlow {
         }
         self.ready.next().map(Ok)
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.ready.len(), None)
+    }
 }

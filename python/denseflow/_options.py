@@ -1,0 +1,94 @@
+"""The keywords of the API. Each is the option of `denseflow extract` with the same name."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal, TypedDict
+
+StrPath = str | os.PathLike[str]
+
+
+class EngineOptions(TypedDict, total=False):
+    """What is computed, and with what."""
+
+    algorithm: Literal["tvl1", "farneback", "brox"]
+    preset: Literal["opencv4", "opencv2", "fast", "accurate"] | None
+    params: Mapping[str, float | str] | None
+    warp: bool
+    device: str
+    threads: int | None
+    gpu_memory: int | str | None
+
+
+class FrameOptions(TypedDict, total=False):
+    """Which frames of a video are used, and at what size. `size` is (width, height)."""
+
+    step: int
+    stride: int
+    fps: float | str | None
+    size: tuple[int, int] | None
+    short_side: int | None
+
+
+class VideoOptions(EngineOptions, FrameOptions, total=False):
+    """The keywords of `iter_flow`."""
+
+
+class ExtractOptions(VideoOptions, total=False):
+    """The keywords of `extract`. `shard` is (index, count)."""
+
+    bound: float
+    rgb: bool
+    no_flow: bool
+    layout: Literal["tsn", "mmaction2", "openmmlab", "two-stream", "i3d"]
+    name: str | None
+    first: int | None
+    format: Literal["jpg", "png", "flo", "npy", "h5"] | None
+    quality: int
+    dtype: Literal["f32", "f16", "u8"] | None
+    archive: Literal["zip", "tar"] | None
+    images: bool
+    root: StrPath | None
+    shard: tuple[int, int] | None
+    force: bool
+    strict: bool
+    fsync: bool
+    dry_run: bool
+    memory: int | str | None
+
+
+def spell(options: Mapping[str, object], allowed: type) -> list[str]:
+    """The command line's spelling of `options`, whose keys must be those of `allowed`."""
+    for key in options:
+        if key not in allowed.__annotations__:
+            known = ", ".join(allowed.__annotations__)
+            raise TypeError(f"unexpected keyword argument {key!r}: expected one of {known}")
+    return [word for key in sorted(options) for word in _words(key, options[key])]
+
+
+def spell_job(
+    inputs: StrPath | Iterable[StrPath], out: StrPath, options: Mapping[str, object]
+) -> list[str]:
+    """The arguments of `denseflow extract`."""
+    return [*spell(options, ExtractOptions), f"--out={os.fsdecode(out)}", "--", *listed(inputs)]
+
+
+def listed(inputs: StrPath | Iterable[StrPath]) -> list[str]:
+    """One path, or several, as a list."""
+    paths = [inputs] if isinstance(inputs, str | bytes | os.PathLike) else inputs
+    return [os.fsdecode(path) for path in paths]
+
+
+def _words(key: str, value: object) -> Iterator[str]:
+    option = "--" + key.replace("_", "-")
+    if value is None or value is False:
+        return
+    if value is True:
+        yield option
+    elif key == "params":
+        if not isinstance(value, Mapping):
+            raise TypeError(f"params must be a mapping such as {{'iterations': 20}}, not {value!r}")
+        yield from (f"--param={name}={setting}" for name, setting in value.items())
+    elif key in ("size", "shard") and isinstance(value, tuple | list):
+        yield f"{option}=" + ("x" if key == "size" else "/").join(map(str, value))
+    else:
+        yield f"{option}={os.fsdecode(value) if isinstance(value, os.PathLike) else value}"

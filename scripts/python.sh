@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Checks all Python: ruff and mypy, then pytest on a newly built wheel. The tools are installed into
+# the cache folder.
+#
+#   scripts/python.sh                     everything
+#   scripts/python.sh lint
+#   scripts/python.sh test [ARGUMENT...]  the arguments go to pytest
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=scripts/common.sh
+. scripts/common.sh
+
+venv=$cache/venv
+[ -e "$venv/bin/pip" ] || python3 -m venv "$venv"
+"$venv/bin/pip" install --quiet --no-compile --requirement python/requirements-dev.txt
+
+lint() {
+  "$venv/bin/ruff" check
+  "$venv/bin/ruff" format --check
+  "$venv/bin/mypy"
+}
+
+test_wheel() {
+  MATURIN=$venv/bin/maturin scripts/release.sh wheel
+  "$venv/bin/pip" install --quiet --no-deps --force-reinstall target/dist/*.whl
+  # The tests start Ray and Slurm, which get a network of their own with nothing but loopback.
+  local isolate=(unshare --net)
+  [ "$(id -u)" = 0 ] || isolate+=(--map-root-user)
+  # Slurm resolves no address unless the machine has one besides 127.0.0.1.
+  local loopback='ip link set lo up && ip address add 127.0.0.2/8 dev lo'
+  "${isolate[@]}" sh -c "$loopback"' && exec "$@"' - "$venv/bin/pytest" -rs "$@"
+}
+
+case ${1:-all} in
+  lint) lint ;;
+  test) test_wheel "${@:2}" ;;
+  all) lint; test_wheel ;;
+  *) echo "usage: $0 [lint | test [ARGUMENT...]]" >&2 && exit 2 ;;
+esac
