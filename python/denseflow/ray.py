@@ -1,0 +1,207 @@
+"""One extraction on all machines of a Ray cluster. It needs `pip install "denseflow[ray]"`.
+
+Every node must see the inputs and the output at the same paths. The videos are cut into shards, and
+each worker takes the next shard when it is free. Since finished videos are skipped, a shard whose
+worker is lost is simply run again.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+try:
+    import ray
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError('denseflow.ray needs Ray: pip install "denseflow[ray]"') from error
+from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from . import _files, _native
+from ._errors import Error, GpuError, UsageError
+from ._options import ExtractOptions, StrPath, listed, spell_job
+from ._report import Report, VideoReport
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["extract"]
+
+_log = logging.getLogger(__name__)
+# More even out fast and slow workers, but each shard lists the inputs and opens the GPU again.
+_SHARDS_PER_WORKER = 4
+
+
+def extract(
+    inputs: StrPath | Iterable[StrPath],
+    out: StrPath,
+    *,
+    shards: int | None = None,
+    retries: int = 3,
+    on_video: Callable[[VideoReport], object] | None = None,
+    **options: Unpack[ExtractOptions],
+) -> Report:
+    """Like `denseflow.extract`, on the cluster that `ray.init` has connected to.
+
+    There is one worker for each GPU. With `device="cpu"`, or in a cluster without GPUs, there is
+    one for each node. A shard is tried again `retries` times, and a worker is restarted as often.
+    `on_video` is called when a video's shard has ended.
+    """
+    started = time.monotonic()
+    paths = [os.path.abspath(path) for path in listed(inputs)]
+    if root := options.get("root"):
+        options["root"] = os.path.abspath(root)
+    _native.check_job(spell_job(paths, out, options))
+    if options.get("shard") is not None:
+        raise UsageError("the workers choose their own shards: leave out shard")
+    if retries < 0 or (shards is not None and shards < 1):
+        raise UsageError("shards must be at least 1, and retries at least 0")
+    if not ray.is_initialized():
+        raise UsageError('there is no cluster: call ray.init(address="auto") first')
+
+    places = _places(ray.nodes(), options)  # type: ignore[no-untyped-call]
+    job = _Job(paths, os.path.abspath(out), options, shards or _SHARDS_PER_WORKER * len(places))
+    videos, devices = [], set()
+    scheduler = _Scheduler(job, places, retries)
+    try:
+        while ended := scheduler.next_report():
+            place, report = ended
+            devices.add((place, report.device))
+            videos += report.videos
+            if on_video:
+                for video in report.videos:
+                    on_video(video)
+    finally:
+        scheduler.stop()
+    videos.sort(key=lambda video: video.name)
+    counts = Counter(device for _, device in devices)
+    device = ", ".join(f"{count} × {name}" for name, count in sorted(counts.items()))
+    return Report(videos, time.monotonic() - started, device)
+
+
+@dataclass(frozen=True)
+class _Job:
+    inputs: list[str]
+    out: str
+    options: ExtractOptions
+    shards: int
+
+
+@dataclass(frozen=True, eq=False)
+class _Place:
+    """What one worker gets of a node."""
+
+    node: str
+    host: str
+    cpus: int
+    gpus: int
+
+
+def _places(nodes: list[dict[str, Any]], options: ExtractOptions) -> list[_Place]:
+    device = options.get("device", "auto")
+    if device not in ("auto", "cpu", "cuda"):
+        raise UsageError(f"Ray assigns the GPUs: device must be auto, cpu or cuda, not {device}")
+    on_cpus, on_gpus = [], []
+    for node in filter(lambda node: node["Alive"], nodes):
+        cpus, gpus = (int(node["Resources"].get(kind, 0)) for kind in ("CPU", "GPU"))
+        name = node["NodeID"], node["NodeManagerHostname"]
+        on_cpus += [_Place(*name, cpus, 0)] if cpus else []
+        on_gpus += [_Place(*name, cpus // gpus, 1) for _ in range(gpus)]
+    if device == "cuda" and not on_gpus:
+        raise GpuError("the Ray cluster has no GPU: add a node with one, or use device='cpu'")
+    # The CPU's flow differs slightly from a GPU's, so one tree never gets both.
+    places = on_cpus if device == "cpu" or options.get("no_flow") else on_gpus or on_cpus
+    if not places:
+        raise UsageError("the Ray cluster has no node with a CPU to spare")
+    return places
+
+
+class _Worker:
+    """The actor. Ray lets it see only its own GPU."""
+
+    def __init__(self, job: _Job, place: _Place) -> None:
+        self.job = job
+        self.options = job.options.copy()
+        self.options["device"] = "cuda" if place.gpus else "cpu"
+        self.options["threads"] = job.options.get("threads") or max(place.cpus, 1)
+
+    def ready(self) -> None:
+        """Returns once the cluster has found room for this worker."""
+
+    def run(self, shard: int) -> Report:
+        self.options["shard"] = (shard, self.job.shards)
+        return _files.extract(self.job.inputs, self.job.out, **self.options)
+
+
+class _Scheduler:
+    """Hands shards to the workers that are free, and replaces those that fail."""
+
+    def __init__(self, job: _Job, places: list[_Place], retries: int) -> None:
+        self.job, self.retries = job, retries
+        self.waiting = deque(range(job.shards))
+        self.unfinished = job.shards
+        self.failures: Counter[_Place | int] = Counter()
+        self.actors: dict[_Place, Any] = {}
+        self.idle: list[_Place] = []
+        # Each call's worker and shard. There is no shard while the worker starts.
+        self.calls: dict[Any, tuple[_Place, int | None]] = {}
+        for place in places:
+            self._start(place)
+
+    def next_report(self) -> tuple[_Place, Report] | None:
+        """Waits for a shard to end, unless all have."""
+        while self.unfinished:
+            while self.idle and self.waiting:
+                place, due = self.idle.pop(), self.waiting.popleft()
+                self.calls[self.actors[place].run.remote(due)] = (place, due)
+            [call], _ = ray.wait(list(self.calls))
+            place, shard = self.calls.pop(call)
+            try:
+                report = ray.get(call)
+            except RayError as error:
+                cause = error.cause if isinstance(error, RayTaskError) else error
+                if isinstance(cause, UsageError):
+                    raise UsageError(f"on {place.host}: {cause}") from None
+                self._recover(place, shard, cause)
+                continue
+            self.idle.append(place)
+            if shard is not None:
+                self.unfinished -= 1
+                return place, report
+        return None
+
+    def stop(self) -> None:
+        for actor in self.actors.values():
+            ray.kill(actor)
+
+    def _start(self, place: _Place) -> None:
+        there = NodeAffinitySchedulingStrategy(place.node, soft=False)
+        needs = {"num_cpus": place.cpus, "num_gpus": place.gpus, "scheduling_strategy": there}
+        actor: Any = ray.remote(_Worker).options(**needs).remote(self.job, place)
+        self.actors[place] = actor
+        self.calls[actor.ready.remote()] = (place, None)
+
+    def _recover(self, place: _Place, shard: int | None, cause: BaseException) -> None:
+        _log.warning("a worker on %s has failed: %s", place.host, cause)
+        # A process that has lost its GPU cannot open it again.
+        ray.kill(self.actors.pop(place))
+        self.failures[place] += 1
+        if shard is not None:
+            self.waiting.append(shard)
+            # A broken GPU or disk would fail any shard, so that counts against the worker alone.
+            self.failures[shard] += not isinstance(cause, Error)
+        if shard is not None and self.failures[shard] > self.retries:
+            reason = f"shard {shard}/{self.job.shards} has failed on every try"
+        elif self.failures[place] <= self.retries:
+            return self._start(place)
+        elif not self.actors:
+            reason = "every worker has failed"
+        else:
+            return _log.warning("going on without that worker")
+        kind = type(cause) if isinstance(cause, Error) else Error
+        raise kind(f"{reason}, last on {place.host}: {cause}. The same call resumes") from cause
