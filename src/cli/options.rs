@@ -17,10 +17,10 @@ pub struct ResourceOptions {
     /// Threads for each stage [default: the cores that the process may use]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// The most host memory, such as 512M or 4G [default: about 1.3G]
+    /// The most host memory, such as 512M or 4G [default: about 1.3G, or a container's limit if lower]
     #[arg(long, value_name = "SIZE", value_parser = bytes)]
     memory: Option<usize>,
-    /// The most memory on each GPU [default: what is needed and free]
+    /// The most memory on each GPU [default: up to 3G, or what one pair needs]
     #[arg(long, value_name = "SIZE", value_parser = bytes)]
     gpu_memory: Option<usize>,
 }

@@ -15,7 +15,7 @@ pub struct StorageOptions {
     #[arg(long, default_value = "tsn", value_parser = ["tsn", "mmaction2", "openmmlab", "two-stream", "i3d"])]
     layout: String,
     /// Other paths within OUT, such as '{name}/{kind}-{n:06}'; the fields are {name}, {stem},
-    /// {kind} and {n}
+    /// {kind} and the number
     #[arg(long, value_name = "TEMPLATE")]
     name: Option<String>,
     /// The first file's number [default: the layout's]

@@ -43,17 +43,55 @@ static const int32_t *display_matrix(const AVStream *stream) {
 #endif
 }
 
-// Reads the header alone. Leaves `linear` as it is if there is no matrix.
-void denseflow_display_matrix(const char *path, const char *demuxer, int32_t linear[4]) {
+// Whether the key frames differ in size, or may. Only their headers are parsed.
+static bool changes_size(AVFormatContext *file, AVStream *video) {
+    enum AVCodecID id = video->codecpar->codec_id;
+    // Any frame of these may have a size of its own.
+    if (id == AV_CODEC_ID_VP9 || id == AV_CODEC_ID_AV1) return true;
+    if (id != AV_CODEC_ID_H264 && id != AV_CODEC_ID_HEVC && id != AV_CODEC_ID_MPEG4) return false;
+    for (unsigned i = 0; i < file->nb_streams; i++) file->streams[i]->discard = AVDISCARD_ALL;
+    video->discard = AVDISCARD_NONKEY;
+
+    AVCodecParserContext *parser = av_parser_init(id);
+    AVCodecContext *codec = avcodec_alloc_context3(NULL);
+    AVPacket *packet = av_packet_alloc();
+    bool ready = parser && codec && packet && avcodec_parameters_to_context(codec, video->codecpar) >= 0;
+    bool changes = false;
+    for (int64_t first = 0; ready && !changes && av_read_frame(file, packet) >= 0;
+         av_packet_unref(packet)) {
+        if (packet->stream_index != video->index) continue;
+        changes = av_packet_get_side_data(packet, AV_PKT_DATA_NEW_EXTRADATA, NULL);
+        if (!(packet->flags & AV_PKT_FLAG_KEY)) continue;
+        uint8_t *frame;
+        int length;
+        parser->flags |= PARSER_FLAG_COMPLETE_FRAMES;
+        // MPEG-4's parser gives the size to a codec that has none; the others keep it themselves.
+        codec->width = codec->height = 0;
+        av_parser_parse2(parser, codec, &frame, &length, packet->data, packet->size, 0, 0, 0);
+        int64_t size = parser->width ? (int64_t)parser->width << 32 | parser->height
+                                     : (int64_t)codec->width << 32 | codec->height;
+        if (!first) first = size;
+        changes |= size && size != first;
+    }
+    av_packet_free(&packet);
+    avcodec_free_context(&codec);
+    av_parser_close(parser);
+    return changes;
+}
+
+// Leaves `linear` as it is if there is no display matrix. With `sizes`, returns `changes_size`.
+bool denseflow_survey(const char *path, const char *demuxer, bool sizes, int32_t linear[4]) {
     AVFormatContext *file = NULL;
-    if (avformat_open_input(&file, path, av_find_input_format(demuxer), NULL) < 0) return;
-    const AVStream *stream = denseflow_first_video(file);
+    if (avformat_open_input(&file, path, av_find_input_format(demuxer), NULL) < 0) return false;
+    AVStream *stream = denseflow_first_video(file);
     const int32_t *matrix = stream ? display_matrix(stream) : NULL;
     if (matrix) {
         linear[0] = matrix[0], linear[1] = matrix[1];
         linear[2] = matrix[3], linear[3] = matrix[4];
     }
+    bool changes = sizes && stream && changes_size(file, stream);
     avformat_close_input(&file);
+    return changes;
 }
 
 static void read_packets(AVFormatContext *file, const AVStream *video, struct contents *found) {

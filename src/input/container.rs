@@ -8,7 +8,6 @@ use super::picture::Orientation;
 
 /// A file gets a warning when less than this share of it decodes.
 const ENOUGH: f64 = 0.9;
-const MATROSKA: &[u8] = b"\x1a\x45\xdf\xa3";
 
 /// Mirrors `struct contents` in container.c.
 #[repr(C)]
@@ -27,7 +26,12 @@ pub struct Contents {
 unsafe extern "C" {
     safe fn denseflow_silence_ffmpeg();
     fn denseflow_has_decoder(codec: *const c_char) -> bool;
-    fn denseflow_display_matrix(path: *const c_char, demuxer: *const c_char, linear: &mut [i32; 4]);
+    fn denseflow_survey(
+        path: *const c_char,
+        demuxer: *const c_char,
+        sizes: bool,
+        linear: &mut [i32; 4],
+    ) -> bool;
     fn denseflow_contents(path: *const c_char, found: &mut Contents) -> bool;
 }
 
@@ -42,28 +46,38 @@ pub fn has_decoder(codec: &str) -> bool {
     CString::new(codec).is_ok_and(|name| unsafe { denseflow_has_decoder(name.as_ptr()) })
 }
 
-/// Whether a file that begins so is in a format for streams, whose pictures may change their size:
-/// Matroska, IVF, FLV, Ogg, MPEG's program and transport streams, or a codec's bare stream.
-pub fn is_stream(start: &[u8; 8]) -> bool {
-    match start {
-        [_, _, _, _, b'f', b't', b'y', b'p'] | [b'G', b'I', b'F', ..] => false,
-        [0, 0, 1, ..] | [0, 0, 0, 1, ..] | [0x47, ..] | [_, _, _, _, 0x47, ..] => true,
-        _ => matches!(&start[..4], MATROSKA | b"DKIF" | b"FLV\x01" | b"OggS"),
-    }
+/// What has to be known before a file is decoded.
+pub struct Survey {
+    pub orientation: Orientation,
+    pub may_change_size: bool,
 }
 
-/// How to show the file that begins with `start`. Only two formats can say so, and only their
-/// header is read.
-pub fn orientation(path: &CStr, start: &[u8; 8]) -> Orientation {
-    let demuxer = match start.split_at(4) {
-        (_, b"ftyp" | b"moov" | b"mdat" | b"wide" | b"free" | b"skip" | b"pnot") => c"mov",
-        (MATROSKA, _) => c"matroska",
-        _ => return Orientation::default(),
-    };
-    let mut linear = [1, 0, 0, 1];
-    // SAFETY: both are C strings that outlive the call.
-    unsafe { denseflow_display_matrix(path.as_ptr(), demuxer.as_ptr(), &mut linear) };
-    Orientation::of_matrix(linear)
+impl Survey {
+    /// For the file that begins with `start`. Formats for streams may always change their size. In
+    /// MP4 and AVI that is rare, so their key frames are looked at.
+    pub fn of(path: &CStr, start: &[u8; 8]) -> Self {
+        let (demuxer, is_stream) = match start.split_at(4) {
+            (_, b"ftyp" | b"moov" | b"mdat" | b"wide" | b"free" | b"skip" | b"pnot") => {
+                (Some(c"mov"), false)
+            }
+            (b"RIFF", _) => (Some(c"avi"), false),
+            (b"GIF8", _) => (None, false),
+            (b"\x1a\x45\xdf\xa3", _) => (Some(c"matroska"), true),
+            (b"DKIF" | b"FLV\x01" | b"OggS", _) => (None, true),
+            // MPEG's program and transport streams, and a codec's bare stream.
+            ([0, 0, 1, _] | [0, 0, 0, 1] | [0x47, ..], _) | (_, [0x47, ..]) => (None, true),
+            _ => (None, false),
+        };
+        let mut linear = [1, 0, 0, 1];
+        let changes_size = demuxer.is_some_and(|demuxer| {
+            // SAFETY: both are C strings that outlive the call.
+            unsafe { denseflow_survey(path.as_ptr(), demuxer.as_ptr(), !is_stream, &mut linear) }
+        });
+        Self {
+            orientation: Orientation::of_matrix(linear),
+            may_change_size: is_stream || changes_size,
+        }
+    }
 }
 
 /// Whether `decoded` frames are so few that the file deserves a look at its [`Contents`].

@@ -13,7 +13,7 @@ use opencv::videoio;
 use super::InputError;
 use super::capture::Capture;
 use super::codec::Codec;
-use super::container::{self, Contents};
+use super::container::{self, Contents, Survey};
 use super::frames::Source;
 use super::picture::Orientation;
 use crate::flow::Size;
@@ -104,7 +104,8 @@ impl VideoFile {
         let mut start = [0; 8];
         file.read_at(&mut start, 0)?;
 
-        let is_capture = !timed && !container::is_stream(&start);
+        let Survey { orientation, may_change_size } = Survey::of(&alias, &start);
+        let is_capture = !timed && !may_change_size;
         let opened = match is_capture {
             true => Capture::open(&alias, threads)?.map(boxed),
             false => Codec::open(&alias, threads).map(boxed),
@@ -113,7 +114,7 @@ impl VideoFile {
             Contents::read(&alias)?;
             return Err(nothing_decodes());
         };
-        let (orientation, spare) = (container::orientation(&alias, &start), Mat::default());
+        let spare = Mat::default();
         Ok(Self { decoder, is_capture, header, _file: file, alias, orientation, spare, decoded: 0 })
     }
 

@@ -36,6 +36,7 @@ fn every_form_of_list_gives_the_same_videos() {
         "My clips;\n;\nPath;Label\nair drumming/é 1.mp4;a\n\"#20_a;b&c.avi\";b\n-x/v.avi;c",
         "id\tFile Name\n0\tair drumming/é 1.mp4\n1\t#20_a;b&c.avi\n2\t-x/v.avi\n",
         "sep=,\rvideo\rair drumming/é 1.mp4\r#20_a;b&c.avi\r-x/v.avi\r",
+        "air drumming/e\u{301} 1.mp4\n#20_a;b&c.avi\n-x/v.avi\n",
         windows,
     ];
     let encoded = [
@@ -53,7 +54,7 @@ fn every_form_of_list_gives_the_same_videos() {
 fn kinetics_tables_name_their_files_in_parts() {
     let files = ["k/air drumming/-ab_000001_000011.mp4", "k/cd_000120_000130.mp4"];
     let table = "label,youtube_id,time_start,time_end,split\n\
-        air drumming,-ab,1,11,train\n\"sorting, by hand\",cd,120,130,train\n";
+        air drumming,-ab,1,11,train\n\"sorting, by hand\",cd,120.0,1.3E+02,train\n";
     let expected = ["air drumming/-ab_000001_000011", "cd_000120_000130"];
     assert_eq!(names(&Scratch::with_clips(&files), table, "--root k"), expected);
 }

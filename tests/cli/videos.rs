@@ -155,12 +155,27 @@ fn both_decoders_give_the_same_frames() {
 
 fn a_size_that_changes_midway_stays_the_first() {
     let (scratch, _) = panning();
-    scratch.ffmpeg("-i pan.y4m -pix_fmt yuv420p a.h264 -pix_fmt yuv420p -s 192x128 b.h264");
-    scratch.write("both.h264", [scratch.read("a.h264"), scratch.read("b.h264")].concat());
-    scratch.extract("both.h264 -o out").counts(1, 0, 0).says("11 pairs");
-    assert_eq!(read_grey(&scratch.path("out/both/flow_x_00011.jpg")).size(), Size::new(96, 64));
-    let motion = crate::clips::motion(&scratch.path("out/both"), 9, 20.0);
-    assert_eq!(motion.map(f32::round), [2.0, -1.0]);
+    for (codec, stream, container) in [("libx264 -bf 0", "h264", "mp4"), ("mpeg4", "m4v", "avi")] {
+        let parts = ["96x64", "192x128", "48x32"].map(|size| {
+            scratch.ffmpeg(&format!(
+                "-i pan.y4m -pix_fmt yuv420p -s {size} -c:v {codec} -q:v 2 -f {stream} part"
+            ));
+            scratch.read("part")
+        });
+        scratch.write(format!("bare.{stream}"), parts.concat());
+        scratch.ffmpeg(&format!("-i bare.{stream} -c copy packed.{container}"));
+        scratch
+            .extract(&format!("bare.{stream} packed.{container} -o out"))
+            .counts(2, 0, 0)
+            .says("34 pairs");
+        for folder in ["out/bare", "out/packed"].map(|folder| scratch.path(folder)) {
+            assert_eq!(read_grey(&folder.join("flow_x_00017.jpg")).size(), Size::new(96, 64));
+            for pair in [3, 9, 15] {
+                let motion = crate::clips::motion(&folder, pair, 20.0);
+                assert_eq!(motion.map(f32::round), [2.0, -1.0], "{container}, pair {pair}");
+            }
+        }
+    }
 }
 
 fn extreme_sizes_give_flow_of_that_size() {

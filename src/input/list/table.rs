@@ -153,12 +153,14 @@ impl Header {
     }
 }
 
-/// A whole number, which a spreadsheet may have given a fraction of zeros.
+/// A whole number, which a spreadsheet may have given a fraction of zeros or an exponent.
 fn seconds(line: usize, cell: &[u8]) -> Result<u32, String> {
     let text = to_utf8(cell);
     let whole = match text.split_once(['.', ',']) {
         Some((whole, zeros)) if zeros.len() < 3 && zeros.bytes().all(|byte| byte == b'0') => whole,
         _ => &text,
     };
+    let scientific = text.parse::<f64>().ok().filter(|_| text.contains(['e', 'E']));
+    let whole = scientific.map_or(whole.into(), |number| number.to_string());
     whole.parse().map_err(|_| format!("line {line} has {text:?} where whole seconds should be"))
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use unicode_normalization::UnicodeNormalization;
 
 /// The encoding and the length of its mark. Without a mark, UTF-16 shows by its zero bytes.
 fn encoding(bytes: &[u8]) -> (&'static Encoding, usize) {
@@ -69,8 +70,13 @@ pub fn forward_slashes(path: &[u8]) -> Vec<u8> {
 /// What a path in a list may be called on the disk, the literal spelling first.
 pub fn spellings(path: &[u8]) -> Vec<Vec<u8>> {
     let forward = forward_slashes(path);
-    let recoded = to_utf8(&forward).into_owned().into_bytes();
-    let mut spellings = vec![path.to_vec(), forward, recoded];
+    let text = to_utf8(&forward).into_owned();
+    let mut spellings = vec![path.to_vec(), forward];
+    if !text.is_ascii() {
+        // macOS stores an accent apart from its letter, and most other systems do not.
+        let (composed, decomposed) = (text.nfc().collect(), text.nfd().collect());
+        spellings.extend([text, composed, decomposed].map(String::into_bytes));
+    }
     spellings.dedup();
     spellings
 }
