@@ -30,16 +30,16 @@ conda_install() {
 
 # Installs those of the Debian or Ubuntu packages $@ that are missing.
 apt_install() {
-  local missing=() package apt=(env DEBIAN_FRONTEND=noninteractive apt-get)
+  local missing=() package apt_get=(env DEBIAN_FRONTEND=noninteractive apt-get)
   for package; do
     [ "$(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
       missing+=("$package")
   done
   [ ${#missing[@]} -gt 0 ] || return 0
   echo "installing ${missing[*]}" >&2
-  [ "$(id -u)" = 0 ] || apt=(sudo "${apt[@]}")
-  "${apt[@]}" update -qq >&2
-  "${apt[@]}" install -qq --yes --no-install-recommends "${missing[@]}" >&2
+  [ "$(id -u)" = 0 ] || apt_get=(sudo "${apt_get[@]}")
+  "${apt_get[@]}" update -qq >&2
+  "${apt_get[@]}" install -qq --yes --no-install-recommends "${missing[@]}" >&2
 }
 
 # What `cargo build` needs besides Rust.

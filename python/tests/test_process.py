@@ -89,6 +89,17 @@ def test_ctrl_c_ends_the_command_without_a_traceback(tmp_path, fake_driver):
     assert run.returncode == 130
 
 
+def test_the_command_keeps_to_its_memory_limit(tmp_path):
+    script = f"""
+        import resource
+        line = "extract videos -o out -a farneback --device cpu --size 340x256 --rgb --threads 16"
+        write_videos(Path("{tmp_path}/videos"), 16, frames=16)
+        assert command(*line.split(), "--memory=160M", cwd="{tmp_path}").returncode == 0
+        print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)
+    """
+    assert int(python(script)) <= 160
+
+
 IN_A_FORK = """
         import os, sys, warnings, denseflow
 

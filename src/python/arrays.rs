@@ -61,6 +61,7 @@ impl Fields {
         vectors.try_reserve_exact(size.area().saturating_mul(pairs)).map_err(|_| {
             PyMemoryError::new_err(format!("there is no memory for {pairs} fields of {size}"))
         })?;
+        prefer_huge_pages(vectors.spare_capacity_mut());
         Ok(Self { vectors, size })
     }
 
@@ -89,6 +90,18 @@ impl Fields {
 }
 
 type Place = [MaybeUninit<[f32; 2]>];
+
+/// Saves most of the page faults of a new array, as NumPy does for its own.
+fn prefer_huge_pages(place: &mut Place) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = place.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(HUGE_PAGE);
+    let length = size_of_val(place).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if length > 0 {
+        // SAFETY: the range lies within `place`, and this advice changes none of its contents.
+        unsafe { libc::madvise(start.add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
+    }
+}
 
 /// Writes every element of `places`, unless it fails. The engines' threads leave that to others,
 /// so that they can start on their next batch.
