@@ -1,5 +1,7 @@
 //! GPU failures, each with its cause and its remedy.
 
+use std::path::Path;
+
 use cudarc::driver::DriverError;
 use cudarc::driver::sys::CUresult;
 
@@ -11,9 +13,7 @@ use crate::flow::Size;
 #[non_exhaustive]
 pub enum CudaError {
     /// The driver's library is not installed.
-    #[error(
-        "no NVIDIA driver was found (libcuda.so.1). Install the driver; no CUDA toolkit is needed"
-    )]
+    #[error("no NVIDIA driver was found (libcuda.so.1){}", without_driver())]
     NoDriver,
     /// The driver is there, but gives no GPU.
     #[error("the NVIDIA driver gives no GPU: {}. {}", describe(.0), remedy(.0))]
@@ -58,6 +58,16 @@ pub enum CudaError {
 impl CudaError {
     pub(super) fn call(operation: impl ToString, gpu: &GpuInfo, source: DriverError) -> Self {
         Self::Call { operation: operation.to_string(), gpu: Box::new(gpu.clone()), source }
+    }
+}
+
+fn without_driver() -> &'static str {
+    // Docker and Podman each leave one of these in a container.
+    if ["/.dockerenv", "/run/.containerenv"].iter().any(|marker| Path::new(marker).exists()) {
+        ": this container was started without --gpus. Use `docker run --gpus all`, on a host with \
+         the driver and NVIDIA's container toolkit"
+    } else {
+        ". Install the driver; no CUDA toolkit is needed"
     }
 }
 
