@@ -50,7 +50,8 @@ class Bench:
                 sys.exit(f"{case}: {stderr.read().decode(errors='replace')}")
             summary = json.load(stdout)
         each = 1000 * seconds / summary["videos"]
-        cells = [case, f"{summary['pairs']:,}", f"{seconds:.2f}", f"{each:,.2f}"]
+        busy = usage.ru_utime + usage.ru_stime
+        cells = [case, f"{summary['pairs']:,}", f"{seconds:.2f}", f"{busy:.2f}", f"{each:,.2f}"]
         print("|", " | ".join([*cells, f"{usage.ru_maxrss >> 10:,}"]), "|", flush=True)
 
     def clip(self, width: int, height: int, frames: int) -> Path:
@@ -113,7 +114,8 @@ def main() -> None:
     words = sys.argv[1:]
     end = words.index("--") if "--" in words else len(words)
     arguments = parser.parse_args(words[:end])
-    print("| Case | Pairs | Seconds | ms a video | Peak MiB |\n|---|--:|--:|--:|--:|")
+    print("| Case | Pairs | Seconds | CPU seconds | ms a video | Peak MiB |")
+    print("|---|--:|--:|--:|--:|--:|")
     for name in arguments.only or CASES:
         with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
             CASES[name](Bench(arguments.program.resolve(), words[end + 1 :], Path(folder)))
