@@ -11,6 +11,7 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use super::lock::{Lock, Locks};
@@ -70,6 +71,13 @@ impl Tree {
         }
         Ok(true)
     }
+}
+
+/// Makes a folder clearly older than the record that is about to be completed. Both would often
+/// fall in one tick of the file system's clock, and resuming would then look for every file.
+fn backdate(folder: &Path) {
+    let earlier = SystemTime::now() - Duration::from_secs(2);
+    let _ = fs::File::open(folder).and_then(|folder| folder.set_modified(earlier));
 }
 
 /// A record that is missing or damaged is as good as none.
@@ -189,6 +197,7 @@ impl Claim for TreeClaim<'_> {
 
         let mut staged = HashSet::new();
         for target in self.targets.iter().filter(|target| staged.insert(&target.staging)) {
+            backdate(&target.staging);
             let moved = publish::move_folder(&target.staging, &target.folder(), *fsync);
             if let Err(error) = moved.and_then(|()| sync(&target.folder())) {
                 // Absent is better than incomplete. If this fails too, the record stays pending.
