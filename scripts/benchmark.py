@@ -145,7 +145,7 @@ def gpu(setup: Setup) -> Iterator[Row]:
             small["rates"]["flow"],
             f"{peer:,.0f} ({streams} stream{'s' * (streams > 1)})",
             large["rates"]["flow"],
-            max(setup.gpu_peer(algorithm, LARGE, frames, n)[0] for n in {1, streams}),
+            max(setup.gpu_peer(algorithm, LARGE, frames, n)[0] for n in (1, 2, 4, 8)),
             "{share:.0%} of {limit}".format(**small["gpu_use"]),
         )
 

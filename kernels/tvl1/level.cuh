@@ -3,7 +3,7 @@
 #include "../common.cuh"
 
 // Inside the kernels, motion is held times this power of two. That changes no result, and keeps
-// every value under 2, so bit 30 of each float is free to tag a message between blocks.
+// motion of up to 262,144 pixels under 2, so that bit 30 of a float is free to tag a message.
 #define UNIT (1.0f / 131072.0f)
 
 // One level of the pyramid, for a batch of pairs.

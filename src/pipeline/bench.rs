@@ -7,13 +7,13 @@ use serde::Serialize;
 
 use super::engines::on_threads;
 use super::stream::unreadable;
-use super::{Engines, GpuUse, Stages, lock};
+use super::{Engines, GpuUse, Stages, lock, memory};
 use crate::flow::{Cancel, Field, LeastTime, Method, Pair, Size};
 use crate::input::{self, Clip, Video, Wanted};
 use crate::output::{self, Encoded, Encoder, Sink};
 use crate::{Error, Job};
 
-/// The most frames that are held, in bytes.
+/// The most frames that are held, in bytes. Under a limit, they get a quarter of it.
 const MAX_FRAME_BYTES: usize = 2 << 30;
 /// The most fields that are kept for timing the encoders and the disk, in bytes.
 const MAX_FIELD_BYTES: usize = 64 << 20;
@@ -106,10 +106,12 @@ fn load<'a>(
     videos: &'a [Video],
     stop: &Cancel,
 ) -> Result<(&'a [Video], Vec<Pair>), Error> {
+    let limits = job.resources.memory.into_iter().chain(memory::container_limit());
+    let frame_bytes = limits.map(|limit| limit / 4).fold(MAX_FRAME_BYTES, usize::min);
     let mut pairs = Vec::new();
     for (index, video) in videos.iter().enumerate() {
         let mut clip = open(job, video)?;
-        let most = MAX_FRAME_BYTES / clip.size().area();
+        let most = (frame_bytes / clip.size().area()).max(1);
         for pair in clip.pairs(stop).take(most - pairs.len()) {
             pairs.push(pair.map_err(unreadable(&video.path))?);
         }

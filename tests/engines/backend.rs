@@ -9,12 +9,16 @@ use denseflow::flow::{Cancel, Engine, Params};
 pub enum Backend {
     Reference,
     Cpu(SimdLevel),
-    /// `baseline` is how a Kepler card works, and `tiles_only` how a very small one does.
+    /// Works with the shared memory of an older architecture. `tiles_only` is how a very small
+    /// card does.
     Gpu {
-        baseline: bool,
+        like: Option<Architecture>,
         tiles_only: bool,
     },
 }
+
+/// A name, and the KiB of shared memory that a block may have.
+type Architecture = (&'static str, usize);
 
 pub fn has_gpu() -> bool {
     gpus().is_ok()
@@ -26,17 +30,19 @@ impl Backend {
         [Self::Reference].into_iter().chain(cpus).chain(Self::gpus()).collect()
     }
 
-    pub fn gpus() -> [Self; 4] {
-        [(false, false), (true, false), (false, true), (true, true)]
-            .map(|(baseline, tiles_only)| Self::Gpu { baseline, tiles_only })
+    pub fn gpus() -> Vec<Self> {
+        [None, Some(("sm30", 48)), Some(("sm75", 64)), Some(("sm86", 99))]
+            .into_iter()
+            .flat_map(|like| [false, true].map(|tiles_only| Self::Gpu { like, tiles_only }))
+            .collect()
     }
 
     pub fn name(self) -> String {
         match self {
             Self::Reference => "reference".into(),
             Self::Cpu(level) => format!("cpu_{}", level.name()),
-            Self::Gpu { baseline, tiles_only } => {
-                let limits = if baseline { "sm30" } else { "native" };
+            Self::Gpu { like, tiles_only } => {
+                let limits = like.map_or("native", |(name, _)| name);
                 format!("gpu_{limits}{}", if tiles_only { "_tiles" } else { "" })
             }
         }
@@ -50,12 +56,12 @@ impl Backend {
         match self {
             Self::Reference => Box::new(ReferenceEngine::new(params)),
             Self::Cpu(level) => Box::new(CpuEngine::new(params, level, Cancel::default())),
-            Self::Gpu { baseline, tiles_only } => {
+            Self::Gpu { like, tiles_only } => {
                 // The context ends with its last user, and takes long to create.
                 static KEEP_CONTEXT: std::sync::OnceLock<Gpu> = std::sync::OnceLock::new();
                 KEEP_CONTEXT.get_or_init(|| Gpu::open(0, GpuOptions::default()).unwrap());
                 let mut options = GpuOptions::default();
-                options.baseline = baseline;
+                options.shared_memory = like.map(|(_, kib)| kib << 10);
                 options.tiles_only = tiles_only;
                 options.separate_buffers = true;
                 let gpu = Gpu::open(0, options).unwrap();

@@ -2,7 +2,7 @@
 //! kernels for one result.
 
 use denseflow::flow::cuda::{CudaError, Gpu, GpuOptions, gpus};
-use denseflow::flow::{Cancel, Field, FieldKind, FlowError, Pair, Params, Size};
+use denseflow::flow::{Cancel, Field, FieldKind, FlowError, Pair, Params, Size, Tvl1Params};
 use libtest_mimic::Trial;
 
 use crate::backend::{Backend, has_gpu};
@@ -13,6 +13,11 @@ pub fn trials() -> Vec<Trial> {
     let mut trials = vec![
         trial("gpu::passes_its_self_test".into(), has_gpu(), passes_its_self_test),
         trial("gpu::a_missing_number_is_named".into(), has_gpu(), a_missing_number_is_named),
+        trial(
+            "gpu::a_parameter_out_of_range_is_refused".into(),
+            has_gpu(),
+            a_parameter_out_of_range_is_refused,
+        ),
     ];
     for params in Params::defaults() {
         let bodies = [
@@ -47,11 +52,20 @@ fn a_missing_number_is_named() {
     );
 }
 
+fn a_parameter_out_of_range_is_refused() {
+    let mut params = Tvl1Params::default();
+    params.median = 4;
+    let engines = open(None).engines(Params::Tvl1(params), &Cancel::default());
+    assert!(matches!(engines, Err(CudaError::Params(_))));
+}
+
 fn every_kernel_gives_the_same_bits(params: Params) {
     for size in [Size::new(341, 255), Size::new(1100, 130)] {
         let pairs = clip(1, size, 3);
-        let [native, others @ ..] = Backend::gpus()
+        let mut others = Backend::gpus()
+            .into_iter()
             .map(|gpu| (gpu.name(), gpu.engine(params).compute(&pairs, FieldKind::Float).unwrap()));
+        let native = others.next().unwrap();
         for (name, fields) in others {
             assert!(fields == native.1, "{name} differs at {size}");
         }

@@ -94,8 +94,8 @@ fn steps_match_on_edge_sizes(backend: Backend, params: Params) {
     // One pixel; around a patch, a vector, a tile, a strip, a band and the widest block.
     let around =
         |sides: &[usize]| sides.iter().flat_map(|side| side - 1..=side + 1).collect::<Vec<_>>();
-    let widths = around(&[2, 4, 8, 16, 44, 64, 116, 512, 1024]);
-    let heights = around(&[2, 4, 13, 26, 44, 64]);
+    let widths = around(&[2, 4, 8, 16, 52, 64, 76, 96, 116, 384, 512, 896, 1408]);
+    let heights = around(&[2, 4, 13, 26, 36, 40, 52, 64]);
     let sizes = widths.iter().zip(heights.iter().cycle().skip(11)).map(|(&w, &h)| Size::new(w, h));
     let params = few_steps(params);
     let mut engine = backend.engine(params);

@@ -42,12 +42,14 @@ impl Device {
 
     /// The most shared memory that one block may ask for, in bytes.
     pub fn shared_memory(&self) -> Result<usize, CudaError> {
-        if self.options.baseline {
-            return Ok(BASELINE_SHARED_MEMORY);
-        }
         let limit = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
         let bytes = self.check("reading the limits", self.context.attribute(limit))?;
-        Ok(BASELINE_SHARED_MEMORY.max(bytes as usize))
+        Ok(self
+            .options
+            .shared_memory
+            .unwrap_or(usize::MAX)
+            .min(bytes as usize)
+            .max(BASELINE_SHARED_MEMORY))
     }
 
     /// Has the driver compile `ptx`, which holds the kernels for `purpose`.

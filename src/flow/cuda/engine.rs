@@ -17,8 +17,10 @@ use crate::flow::{
     Engine, Field, FieldKind, Flow, FlowError, Frame, LeastTime, Pair, Plane, QuantisedFlow, Size,
 };
 
-/// Engines per GPU. While one copies or waits for its slowest pair, the others fill the GPU.
-pub const LANES: usize = 4;
+/// Engines per GPU. While some copy or wait for their slowest pair, the others fill the GPU.
+pub const LANES: usize = 8;
+/// So many batches should fit in device memory. The other lanes are busy on the host, or wait.
+const BATCHES_ON_DEVICE: usize = 4;
 /// A batch has about this many pixels.
 const BATCH_PIXELS: usize = 64 * 340 * 256;
 /// Where memory allows, a batch has at least 8 pairs, so that most frames serve two of them.
@@ -241,7 +243,7 @@ impl<A: Algorithm> Engine for CudaEngine<A> {
     fn batch_size(&self, size: Size) -> usize {
         let one = Shape { size, frames: 1, pairs: 1 };
         let lengths = Arena::measure(|arena| self.reserve(arena, one, FieldKind::Float));
-        let fitting = self.pool.available() / LANES / block_bytes(&lengths).max(1);
+        let fitting = self.pool.available() / BATCHES_ON_DEVICE / block_bytes(&lengths).max(1);
         let wanted = BATCH_PIXELS.div_ceil(size.area().max(1)).clamp(BATCH_PAIRS.0, BATCH_PAIRS.1);
         wanted.min(fitting).max(1)
     }

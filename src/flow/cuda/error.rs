@@ -6,7 +6,7 @@ use cudarc::driver::DriverError;
 use cudarc::driver::sys::CUresult;
 
 use super::GpuInfo;
-use crate::flow::Size;
+use crate::flow::{ParamError, Size};
 
 /// Why a GPU cannot be used, or failed.
 #[derive(Debug, thiserror::Error)]
@@ -26,10 +26,13 @@ pub enum CudaError {
         /// The GPUs that exist.
         gpus: Vec<GpuInfo>,
     },
+    /// A parameter is out of its range.
+    #[error(transparent)]
+    Params(#[from] ParamError),
     /// Not even one pair fits in the GPU's memory.
     #[error(
         "one pair of {size} needs {} MiB on {gpu}, and only {} MiB are available. \
-         Stop other programs on that GPU, resize the frames, or use --device cpu",
+         Raise any --gpu-memory, stop other programs on that GPU, resize the frames, or use --device cpu",
         needed.div_ceil(1 << 20),
         available >> 20
     )]

@@ -36,9 +36,9 @@ pub struct GpuOptions {
     /// The most device memory that the engines use together, in bytes, besides the context.
     /// Without it they keep to 3 GiB, unless one pair needs more.
     pub memory: Option<usize>,
-    /// For tests: use only the shared memory that the oldest GPUs have.
+    /// For tests: use no more shared memory than a lesser GPU has, in bytes.
     #[doc(hidden)]
-    pub baseline: bool,
+    pub shared_memory: Option<usize>,
     /// For tests: solve TV-L1 as a GPU does that is too small to hold a level.
     #[doc(hidden)]
     pub tiles_only: bool,
@@ -75,6 +75,7 @@ impl Gpu {
         params: Params,
         cancel: &Cancel,
     ) -> Result<Vec<Box<dyn Engine>>, CudaError> {
+        params.validate()?;
         let (device, field) = (&self.device, self.field.clone());
         match params {
             Params::Tvl1(params) => self.lanes(tvl1::Tvl1::load(device, field, params)?, cancel),

@@ -88,17 +88,20 @@ impl Pool {
         indivisible: bool,
     ) -> Result<Option<Loan<'_>>, CudaError> {
         let bytes = block_bytes(lengths);
+        let default = DEFAULT_LIMIT.max(if indivisible { bytes } else { 0 });
+        let limit = self.device.options.memory.unwrap_or(default);
         let mut state = self.state();
         loop {
-            if let Some(i) = state.idle.iter().position(|block| block.bytes >= bytes) {
+            let (free, _) = self.device.check("reading the free memory", result::mem_get_info())?;
+            let idle: usize = state.idle.iter().map(|block| block.bytes).sum();
+            state.available = limit.min((state.lent + idle + free).saturating_sub(MARGIN));
+            // A block left by one huge frame would keep all other engines waiting.
+            let sizes = bytes..=(2 * bytes).max(limit / 3);
+            if let Some(i) = state.idle.iter().position(|block| sizes.contains(&block.bytes)) {
                 let block = state.idle.swap_remove(i);
                 return Ok(Some(self.lend(&mut state, vec![block], lengths)));
             }
             state.idle.clear();
-            let (free, _) = self.device.check("reading the free memory", result::mem_get_info())?;
-            let default = DEFAULT_LIMIT.max(if indivisible { bytes } else { 0 });
-            let limit = self.device.options.memory.unwrap_or(default);
-            state.available = limit.min(state.lent + free.saturating_sub(MARGIN));
             let room = state.available.saturating_sub(state.lent);
             if bytes <= room {
                 // The next batch may have a few more frames.

@@ -55,10 +55,14 @@ impl Gpu {
         let [tvl1, farneback] =
             [Params::Tvl1(Tvl1Params::default()), Params::Farneback(FarnebackParams::default())];
         let gaussian = FarnebackParams { window: Window::Gaussian, ..Default::default() };
+        let [median_3, median_5] =
+            [3, 5].map(|median| Params::Tvl1(Tvl1Params { median, ..Default::default() }));
         let (float, bytes) = (FieldKind::Float, FieldKind::Bytes { bound: 127.5 });
         let checks = [
             ("tvl1 on the chip", tvl1, false, float, 0.005),
             ("tvl1 in tiles", tvl1, true, float, 0.005),
+            ("tvl1, 3x3 median", median_3, false, float, 0.005),
+            ("tvl1, 5x5 median", median_5, false, float, 0.005),
             ("farneback, box window", farneback, false, float, 0.002),
             ("farneback, any window", Params::Farneback(gaussian), false, float, 0.002),
             ("brox", Params::Brox(BroxParams::default()), false, float, 0.035),

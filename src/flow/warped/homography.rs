@@ -20,6 +20,7 @@ const UNKNOWNS: usize = 8;
 type Equation = [f64; UNKNOWNS + 1];
 
 impl Homography {
+    #[cfg(test)]
     pub const IDENTITY: Self = Self([[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]);
 
     #[inline(always)]

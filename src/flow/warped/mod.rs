@@ -53,8 +53,10 @@ impl WarpedEngine {
                 let Field::Float(flow) = field else {
                     unreachable!("an engine returns fields of the kind asked for");
                 };
-                let camera = camera_motion(&pair.a, &flow);
-                pair.b = Arc::new(steady::steady(&pair.a, &pair.b, &camera));
+                // Without a fit, the first frame's border around the second would only add an edge.
+                if let Some(camera) = camera_motion(&pair.a, &flow) {
+                    pair.b = Arc::new(steady::steady(&pair.a, &pair.b, &camera));
+                }
             }
         };
         thread::scope(|scope| {
@@ -70,14 +72,14 @@ impl WarpedEngine {
     }
 }
 
-/// The homography that most corners of `frame` follow, or the identity if there is none.
-fn camera_motion(frame: &Frame, flow: &Flow) -> Homography {
+/// The homography that most corners of `frame` follow, if there is one.
+fn camera_motion(frame: &Frame, flow: &Flow) -> Option<Homography> {
     let follow = |(x, y)| {
         let from = [x as f32, y as f32];
         Match { from, to: [from[0] + flow.u[(x, y)], from[1] + flow.v[(x, y)]] }
     };
     let matches: Vec<_> = corners::strongest(frame).into_iter().map(follow).collect();
-    ransac::fit(&matches, frame.size()).unwrap_or(Homography::IDENTITY)
+    ransac::fit(&matches, frame.size())
 }
 
 impl Engine for WarpedEngine {

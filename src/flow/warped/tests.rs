@@ -99,13 +99,15 @@ fn featureless_and_tiny_frames_fall_back_to_a_still_camera() {
             let mut engine = warped(plain(params), 2);
             let pair = Pair { a: flat.clone(), b: flat.clone() };
             assert!(engine.flow(&pair).unwrap().mean_distance(&Flow::zero(size)) < 0.01);
+            let fade = Pair { a: flat.clone(), b: Arc::new(flat.map(|grey| grey + 10)) };
+            assert!(engine.flow(&fade).unwrap() == plain(params).flow(&fade).unwrap(), "{size}");
             for (a, b) in [(&flat, &textured), (&textured, &flat)] {
                 let flow = engine.flow(&Pair { a: a.clone(), b: b.clone() }).unwrap();
                 assert!(flow.vectors().flatten().all(f32::is_finite), "{size}");
             }
         }
         let moving = Flow { u: textured.map(|_| 2.0), v: textured.map(|_| 1.0) };
-        assert_eq!(camera_motion(&flat, &moving), Homography::IDENTITY);
+        assert_eq!(camera_motion(&flat, &moving), None);
     }
 }
 
