@@ -69,8 +69,8 @@ pub fn run(job: &Job, cancel: &Cancel, observe: impl FnMut(Event<'_>)) -> Result
         relay(&context, &messages, cancel, observe)
     });
     summary.stages = context.clocks.stages(summary.done);
-    summary.gpu_use = context.clocks.gpu_use();
     summary.seconds = started.elapsed().as_secs_f64();
+    summary.gpu_use = context.clocks.gpu_use(summary.seconds);
     context.into_result().map(|()| summary)
 }
 

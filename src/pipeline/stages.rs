@@ -102,9 +102,8 @@ impl Clocks {
         LeastTime::add(&mut lock(&self.least), more);
     }
 
-    /// While flow was being computed.
-    pub fn gpu_use(&self) -> Option<GpuUse> {
-        let seconds = self.flow.seconds_each(self.engines.load(Ordering::Relaxed));
+    /// Over a run of so many `seconds`.
+    pub fn gpu_use(&self, seconds: f64) -> Option<GpuUse> {
         GpuUse::of(*lock(&self.least), seconds, self.gpus.load(Ordering::Relaxed))
     }
 
