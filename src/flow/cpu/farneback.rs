@@ -166,6 +166,7 @@ fn write_equations<S: Simd>(
     // M and d are kept at twice their size, and halved together with the edge factors.
     let (trust, row_trust) = (trust.line(0, 0, 0, len), 0.5 * edge_factor(y, height));
     let (zero, mut out) = (splat(simd, 0.0), window.next_row(simd));
+    let mut shift = [0, y as isize];
     for x in starts(simd, len) {
         let [u, v] = load_each(simd, &flow, x);
         if x % MAX_LANES == 0 {
@@ -179,7 +180,7 @@ fn write_equations<S: Simd>(
             & to_x.simd_lt(last_x)
             & to_y.simd_lt(last_y)
             & column.simd_le(last_x);
-        let [bx2, by2, cxx2, cyy2, cxy2] = bilinear(simd, &b, x, [to_x, to_y], inside);
+        let [bx2, by2, cxx2, cyy2, cxy2] = bilinear(simd, &b, x, [to_x, to_y], inside, &mut shift);
         let [bx, by, cxx, cyy, cxy] = load_each(simd, &a, x);
         let scale = load(simd, trust, x) * row_trust;
         let mxx = (cxx + inside.select(cxx2, cxx)) * scale;

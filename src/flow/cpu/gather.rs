@@ -40,6 +40,18 @@ impl<S: Simd> Rounds<S> {
         Self { simd, x, offsets, pending: wanted.to_bitmask() }
     }
 
+    /// The one round with this `shift`, if that serves all lanes. Its addresses do not depend on
+    /// the motion, so the processor can start on the loads early.
+    #[inline(always)]
+    fn all_with(&self, shift: [isize; 2], reach: f32, width: usize) -> Option<Round<S>> {
+        let rest = [self.offsets[0] - shift[0] as f32, self.offsets[1] - shift[1] as f32];
+        let served = rest[0].abs().simd_le(reach) & rest[1].abs().simd_le(1.0);
+        let column = self.x as isize + shift[0];
+        let fits =
+            self.pending & !served.to_bitmask() == 0 && (-1..width as isize).contains(&column);
+        fits.then_some(Round { column, row: shift[1], rest, served })
+    }
+
     /// The next round. It serves lanes within `reach` pixels of its shift along x, and 1 along y.
     #[inline(always)]
     pub fn next(&mut self, reach: f32) -> Option<Round<S>> {
@@ -77,7 +89,7 @@ fn spread<S: Simd>(simd: S, vector: S::f32s, lane: usize) -> S::f32s {
 
 /// The channels of `image`, bilinearly, for the vector that starts at column `x`. The
 /// `wanted` lanes' positions lie inside the image, whose edges are extended. Other lanes are
-/// finite but mean nothing.
+/// finite but mean nothing. `shift` carries the last round's shift from one vector to the next.
 #[inline(always)]
 pub fn bilinear<S: Simd, const N: usize>(
     simd: S,
@@ -85,20 +97,30 @@ pub fn bilinear<S: Simd, const N: usize>(
     x: usize,
     position: [S::f32s; 2],
     wanted: S::mask32s,
+    shift: &mut [isize; 2],
 ) -> [S::f32s; N] {
-    let has_look_up = lanes::<S>() == MAX_LANES;
+    let reach = if lanes::<S>() == MAX_LANES { WINDOW_REACH as f32 } else { 1.0 };
     let mut values = [splat(simd, 0.0); N];
     let mut rounds = Rounds::new(simd, x, position, wanted);
-    while let Some(round) = rounds.next(if has_look_up { WINDOW_REACH as f32 } else { 1.0 }) {
-        let sums = match has_look_up {
-            true => from_windows(simd, image, &round),
-            false => from_shifts(simd, image, &round),
-        };
+    if let Some(round) = rounds.all_with(*shift, reach, image.size.width) {
+        return read(simd, image, &round);
+    }
+    while let Some(round) = rounds.next(reach) {
+        *shift = [round.column - x as isize, round.row];
+        let sums = read(simd, image, &round);
         for channel in 0..N {
             values[channel] = round.served.select(sums[channel], values[channel]);
         }
     }
     values
+}
+
+#[inline(always)]
+fn read<S: Simd, const N: usize>(simd: S, image: &View<N>, round: &Round<S>) -> [S::f32s; N] {
+    match lanes::<S>() {
+        MAX_LANES => from_windows(simd, image, round),
+        _ => from_shifts(simd, image, round),
+    }
 }
 
 /// One round of [`bilinear`], as a weighted sum of nine shifted vectors.

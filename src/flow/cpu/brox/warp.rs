@@ -103,13 +103,13 @@ impl Warper {
         let len = span(simd, width);
         let (a, flow) = (a.line(y, 0, 0, len), flow.lines::<2>(y, 0, len));
         let (slopes, b) = (self.slopes.lines::<2>(0, 0, len), self.b.view::<DERIVATIVES>());
-        let out = errors.lines_mut::<ERRORS>(y, len);
+        let (out, mut shift) = (errors.lines_mut::<ERRORS>(y, len), [0, y as isize]);
         for x in starts(simd, len) {
             let ([u, v], [ax, ay]) = (load_each(simd, &flow, x), load_each(simd, &slopes, x));
             let column = columns(simd, x);
             let position = [reflect(simd, column + u, width), reflect(simd, v + y as f32, height)];
             let [warped, gx, gy, hxx, hxy, hyy] =
-                bilinear(simd, &b, x, position, column.simd_lt(width as f32));
+                bilinear(simd, &b, x, position, column.simd_lt(width as f32), &mut shift);
             let values = [gx, gy, hxx, hxy, hyy, warped - load(simd, a, x), gx - ax, gy - ay];
             for (i, value) in values.into_iter().enumerate() {
                 store(simd, out[i], x, value);
