@@ -171,18 +171,21 @@ def cpu_peers() -> dict[str, Callable[[Frames, Frames], Flow]]:
 
 
 def cpu(setup: Setup) -> Iterator[Row]:
-    """One core beside OpenCV's CPU code, on the first three pairs of each clip."""
+    """One core beside OpenCV's CPU code, on the first three pairs of each clip: best of three."""
     yield "Pairs/s on one core", "denseflow", "OpenCV", "Ratio"
     clips = [grey_frames(clip, SMALL, 4) for clip in setup.clips]
     pairs = [pair for frames in clips for pair in itertools.pairwise(frames)]
     for algorithm, solve in cpu_peers().items():
         setup.check_agreement(algorithm, "cpu", [solve(*frames[:2]) for frames in clips])
-        started = time.perf_counter()
-        for pair in pairs:
-            solve(*pair)
-        peer = len(pairs) / (time.perf_counter() - started)
-        ours = setup.flow_only("-a", algorithm, "--device=cpu", "--threads=1", "--frames=4")
-        yield NAMES[algorithm], ours["rates"]["flow"], peer, ours["rates"]["flow"] / peer
+        ours = peer = 0.0
+        for _ in range(3):
+            started = time.perf_counter()
+            for pair in pairs:
+                solve(*pair)
+            peer = max(peer, len(pairs) / (time.perf_counter() - started))
+            run = setup.flow_only("-a", algorithm, "--device=cpu", "--threads=1", "--frames=4")
+            ours = max(ours, run["rates"]["flow"])
+        yield NAMES[algorithm], ours, peer, ours / peer
 
 
 def cores(setup: Setup) -> Iterator[Row]:
