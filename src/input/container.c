@@ -8,14 +8,20 @@
 
 // Mirrors `Contents` in container.rs.
 struct contents {
-    bool video, cover, audio, decodable;
+    bool video, cover, audio, decodable, damaged;
     const char *codec;
     int64_t packets;
     double promised_seconds, stored_seconds;
 };
 
+// A demuxer that skips a damaged part tells only the log. This is the file that the thread is
+// reading through, and whether its demuxer has logged an error.
+static _Thread_local const AVFormatContext *watched;
+static _Thread_local bool has_complained;
+
 static void discard(void *context, int level, const char *format, va_list arguments) {
-    (void)context, (void)level, (void)format, (void)arguments;
+    (void)format, (void)arguments;
+    if (context && context == watched && level <= AV_LOG_ERROR) has_complained = true;
 }
 
 void denseflow_silence_ffmpeg(void) { av_log_set_callback(discard); }
@@ -102,6 +108,7 @@ static void read_packets(AVFormatContext *file, const AVStream *video, struct co
     for (; packet && av_read_frame(file, packet) >= 0; av_packet_unref(packet)) {
         const AVStream *stream = file->streams[packet->stream_index];
         found->packets += stream == video && !(packet->flags & AV_PKT_FLAG_DISCARD);
+        found->damaged |= stream == video && (packet->flags & AV_PKT_FLAG_CORRUPT);
         int64_t time = FFMAX(packet->pts, packet->dts);
         if (time == AV_NOPTS_VALUE) continue;
         double end = ((double)time + packet->duration) * av_q2d(stream->time_base) - start;
@@ -114,6 +121,7 @@ static void read_packets(AVFormatContext *file, const AVStream *video, struct co
 bool denseflow_contents(const char *path, struct contents *found) {
     AVFormatContext *file = NULL;
     if (avformat_open_input(&file, path, NULL, NULL) < 0) return false;
+    watched = file, has_complained = false;
     avformat_find_stream_info(file, NULL);
     for (unsigned i = 0; i < file->nb_streams; i++) {
         const AVStream *stream = file->streams[i];
@@ -133,6 +141,8 @@ bool denseflow_contents(const char *path, struct contents *found) {
             found->promised_seconds = FFMAX(file->duration, 0) / (double)AV_TIME_BASE;
         read_packets(file, video, found);
     }
+    found->damaged |= has_complained;
+    watched = NULL;
     avformat_close_input(&file);
     return true;
 }

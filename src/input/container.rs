@@ -6,8 +6,8 @@ use std::ffi::{CStr, CString, c_char};
 use super::InputError;
 use super::picture::Orientation;
 
-/// A file gets a warning when less than this share of it decodes.
-const ENOUGH: f64 = 0.9;
+/// A file with no other sign of damage gets a warning when less than this share of it is there.
+pub const ENOUGH: f64 = 0.9;
 
 /// Mirrors `struct contents` in container.c.
 #[repr(C)]
@@ -17,6 +17,8 @@ pub struct Contents {
     cover: bool,
     audio: bool,
     decodable: bool,
+    /// Whether the demuxer met something that it could not read.
+    damaged: bool,
     codec: *const c_char,
     packets: i64,
     promised_seconds: f64,
@@ -81,8 +83,12 @@ impl Survey {
 }
 
 /// Whether `decoded` frames are so few that the file deserves a look at its [`Contents`].
-pub fn far_fewer(decoded: usize, expected: usize) -> bool {
-    decoded + 2 < expected && (decoded as f64) < ENOUGH * expected as f64
+pub fn fewer(decoded: usize, expected: usize) -> bool {
+    decoded + 2 < expected
+}
+
+fn far_fewer(decoded: usize, expected: usize) -> bool {
+    fewer(decoded, expected) && (decoded as f64) < ENOUGH * expected as f64
 }
 
 impl Contents {
@@ -113,10 +119,11 @@ impl Contents {
     }
 
     /// Whether frames are missing, rather than the header's count being a poor guess.
-    pub fn lacks_frames(&self, decoded: usize) -> bool {
+    pub fn lacks_frames(&self, decoded: usize, expected: usize) -> bool {
         let packets = self.packets();
         let one_packet_a_field = packets.abs_diff(2 * decoded) <= 2;
-        self.stored_seconds < ENOUGH * self.promised_seconds
-            || (far_fewer(decoded, packets) && !one_packet_a_field)
+        let is_short = self.stored_seconds < ENOUGH * self.promised_seconds
+            || (far_fewer(decoded, packets) && !one_packet_a_field);
+        (self.damaged && fewer(decoded, expected)) || (is_short && far_fewer(decoded, expected))
     }
 }

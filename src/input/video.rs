@@ -10,12 +10,12 @@ use std::sync::Once;
 use opencv::core::{self, LogLevel, Mat};
 use opencv::videoio;
 
-use super::InputError;
 use super::capture::Capture;
 use super::codec::Codec;
 use super::container::{self, Contents, Survey};
 use super::frames::Source;
 use super::picture::Orientation;
+use super::{InputError, asf};
 use crate::flow::Size;
 
 /// Keeps OpenCV's and FFmpeg's logs off the terminal: every failure gets a message of ours.
@@ -83,7 +83,7 @@ pub struct VideoFile {
     header: Header,
     /// FFmpeg gets the name of this open file's descriptor, and never the user's path, which it
     /// might take for a URL or a pattern.
-    _file: File,
+    file: File,
     alias: CString,
     orientation: Orientation,
     spare: Mat,
@@ -115,7 +115,7 @@ impl VideoFile {
             return Err(nothing_decodes());
         };
         let spare = Mat::default();
-        Ok(Self { decoder, is_capture, header, _file: file, alias, orientation, spare, decoded: 0 })
+        Ok(Self { decoder, is_capture, header, file, alias, orientation, spare, decoded: 0 })
     }
 
     /// OpenCV 4.6 ends one frame after the header's count, which in a fragmented MP4 is that of
@@ -179,16 +179,24 @@ impl Source for VideoFile {
 
     fn finish(&mut self) -> Result<Option<String>, InputError> {
         let (decoded, header_frames) = (self.decoded, self.header.frames);
-        let far_fewer = container::far_fewer(decoded, header_frames);
+        let length = self.file.metadata()?.len();
+        if let Some(declared) = asf::declared_bytes(&self.file)
+            && decoded > 0
+            && (length as f64) < container::ENOUGH * declared as f64
+        {
+            return Ok(Some(format!(
+                "only {length} of the {declared} bytes in its header are there; the file is cut short"
+            )));
+        }
         // To OpenCV, cover art is a video of one frame.
-        if decoded > 1 && !far_fewer {
+        if decoded > 1 && !container::fewer(decoded, header_frames) {
             return Ok(None);
         }
         let contents = Contents::read(&self.alias)?;
         if decoded == 0 {
             return Err(nothing_decodes());
         }
-        Ok((far_fewer && contents.lacks_frames(decoded)).then(|| {
+        Ok(contents.lacks_frames(decoded, header_frames).then(|| {
             format!(
                 "only {decoded} of the {header_frames} frames in its header can be decoded; the \
                  file is cut short or damaged"

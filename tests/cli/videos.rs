@@ -13,6 +13,7 @@ crate::trials![
     every_common_codec_is_decoded: Ffmpeg,
     rotation_and_mirroring_follow_ffmpeg: Ffmpeg,
     a_wrong_header_count_gives_every_frame_and_no_warning: Ffmpeg,
+    a_cut_wmv_and_a_hole_in_an_mkv_get_a_warning: Ffmpeg,
     a_cut_file_of_any_container_gets_a_warning: Ffmpeg,
     fps_picks_the_frames_that_ffmpeg_picks: Ffmpeg,
     both_decoders_give_the_same_frames: Ffmpeg,
@@ -102,6 +103,22 @@ fn a_wrong_header_count_gives_every_frame_and_no_warning() {
     for name in ["high", "low", "missing", "long-sound", "fragments"] {
         clip.assert_every_pair(&scratch, &format!("out/{name}"));
     }
+}
+
+fn a_cut_wmv_and_a_hole_in_an_mkv_get_a_warning() {
+    let scratch = Scratch::new();
+    scratch.clip("a.y4m", &Clip::wandering(200, 0));
+    scratch.ffmpeg("-i a.y4m -q:v 2 cut.wmv");
+    scratch.ffmpeg("-i a.y4m -c:v mpeg4 -q:v 2 -g 5 -cluster_time_limit 200 hole.mkv");
+    let line = "cut.wmv hole.mkv -o out --no-flow --strict";
+    scratch.extract(line).counts(2, 0, 0);
+
+    let (wmv, mut mkv) = (scratch.read("cut.wmv"), scratch.read("hole.mkv"));
+    scratch.write("cut.wmv", &wmv[..wmv.len() / 3]);
+    let length = mkv.len();
+    mkv[length / 2..][..length / 40].fill(0);
+    scratch.write("hole.mkv", mkv);
+    scratch.extract(line).counts(0, 0, 2).says("cut.wmv: only").says("hole.mkv: only 1");
 }
 
 fn a_cut_file_of_any_container_gets_a_warning() {
