@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::flow::{FieldKind, Method, Params, Tvl1Params};
-use crate::input::{Inputs, Sampling, Wanted};
-use crate::output::{Kind, Layout, Output, Storage};
+use crate::input::{Inputs, Resize, Sampling, Wanted};
+use crate::output::{Format, I3D_CROP, Kind, Layout, Output, Storage};
 use crate::pipeline::Device;
 
 /// An extraction: which videos, what to compute, where to put it, and with what.
@@ -53,10 +53,7 @@ impl Job {
     /// Says what is wrong with a job that cannot be run, without looking at any file.
     pub(crate) fn validate(&self) -> Result<(), String> {
         let Settings { flow, bound, rgb, sampling, storage } = &self.settings;
-        if !(Settings::BOUNDS.contains(bound)) {
-            let (low, high) = Settings::BOUNDS.into_inner();
-            return Err(format!("the bound must lie between {low} and {high} pixels, not {bound}"));
-        }
+        Settings::validate_bound(*bound)?;
         if let Some(method) = flow {
             method.params.validate().map_err(|error| error.to_string())?;
         }
@@ -71,6 +68,14 @@ impl Job {
         }
         storage.validate(flow.is_some())?;
         sampling.validate(self.inputs.kind)?;
+        let is_below_crop = match sampling.resize {
+            Resize::Exact(size) => size.width < I3D_CROP.width || size.height < I3D_CROP.height,
+            Resize::ShortSide(side) => side < I3D_CROP.height,
+            _ => false,
+        };
+        if storage.format == Format::I3d && is_below_crop {
+            return Err(format!("i3d keeps the central {I3D_CROP}, so frames cannot be smaller"));
+        }
         self.output.validate()
     }
 }
@@ -106,6 +111,14 @@ impl Default for Settings {
 
 impl Settings {
     const BOUNDS: std::ops::RangeInclusive<f32> = 0.001..=100_000.0;
+
+    pub(crate) fn validate_bound(bound: f32) -> Result<(), String> {
+        if Self::BOUNDS.contains(&bound) {
+            return Ok(());
+        }
+        let (low, high) = Self::BOUNDS.into_inner();
+        Err(format!("the bound must lie between {low} and {high} pixels, not {bound}"))
+    }
 
     pub(crate) fn field_kind(&self) -> FieldKind {
         match self.storage.flow_coding().is_quantised() {

@@ -93,7 +93,8 @@ impl<'a> Console<'a> {
             line += &format!(" ({})", parts.join(", "));
         }
         if self.job.dry_run {
-            return say(format_args!("{line}; nothing was written"));
+            let but = if self.options.report.is_some() { " but the report" } else { "" };
+            return say(format_args!("{line}; nothing was written{but}"));
         }
         if self.options.verbose && done > 0 {
             let share = |(name, busy): (_, f64)| format!("{name} {:.0}%", 100.0 * busy / seconds);

@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::Exit;
 use super::algorithm::AlgorithmOptions;
 use super::console::{self, Console};
 use super::options::{self, CareOptions, ReportOptions, ResourceOptions};
 use super::storage::StorageOptions;
+use super::{Exit, overwrite};
 use crate::flow::{Cancel, Size};
-use crate::{Error, Event, InputKind, Job, Resize, Sampling, Settings, Shard};
-use crate::{VideoReport, WriteError};
+use crate::{Error, Event, InputKind, Job, Resize, Sampling, Settings, Shard, WriteError};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -145,12 +144,13 @@ impl Request {
         let Self { job, reporting, note } = self;
         job.validate().map_err(Error::Usage)?;
         note.iter().for_each(|note| console::say(format_args!("note: {note}")));
-        let mut report = reporting.report.as_deref().map(ReportFile::create).transpose()?;
+        let open = |path| ReportFile::open(path, job.dry_run);
+        let mut report = reporting.report.as_deref().map(open).transpose()?;
         let mut report_error = None;
         let mut console = Console::new(job, reporting);
         let result = crate::run(job, cancel, |event| {
-            if let (Event::Video(video), Some(file)) = (&event, &mut report)
-                && let Err(error) = file.add(video)
+            if let Some(file) = &mut report
+                && let Err(error) = file.add(&event)
             {
                 report_error.get_or_insert(error);
                 cancel.cancel();
@@ -171,17 +171,28 @@ impl Request {
 struct ReportFile<'a> {
     path: &'a Path,
     file: File,
+    /// Whether it still holds an earlier report, which stays if the run does not start.
+    is_stale: bool,
 }
 
 impl<'a> ReportFile<'a> {
-    fn create(path: &'a Path) -> Result<Self, Error> {
+    fn open(path: &'a Path, is_dry_run: bool) -> Result<Self, Error> {
+        overwrite::check_report(path, is_dry_run)?;
         // It often lies in the output folder, which is not there yet.
         let created = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-        let file = created.and_then(|()| File::create(path)).map_err(WriteError::at(path));
-        Ok(Self { path, file: file.map_err(Error::unwritable)? })
+        let file = created.and_then(|()| File::options().append(true).create(true).open(path));
+        let file = file.map_err(WriteError::at(path)).map_err(Error::unwritable)?;
+        let is_stale = file.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
+        Ok(Self { path, file, is_stale })
     }
 
-    fn add(&mut self, video: &VideoReport) -> Result<(), WriteError> {
+    fn add(&mut self, event: &Event) -> Result<(), WriteError> {
+        if std::mem::take(&mut self.is_stale) {
+            self.file.set_len(0).map_err(WriteError::at(self.path))?;
+        }
+        let Event::Video(video) = event else {
+            return Ok(());
+        };
         let mut line = serde_json::to_vec(video).expect("every key is a string");
         line.push(b'\n');
         self.file.write_all(&line).map_err(WriteError::at(self.path))

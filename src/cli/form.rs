@@ -3,11 +3,13 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use clap::Subcommand;
+use clap::error::ContextKind;
+use clap::{Parser, Subcommand};
 
 use super::classic::Tool;
-use super::native::Command;
+use super::native::{Command, Native};
 use super::spelling;
+use crate::text::shown;
 
 /// Keys that only the classic form has.
 const CLASSIC_KEYS: &str = "x y i t xFlowFile yFlowFile imgFile type vidFile";
@@ -58,6 +60,26 @@ fn f_names_a_video(words: &[OsString]) -> bool {
         let value = value.and_then(|(_, value)| value.or(next.filter(is_no_key)));
         value.is_some_and(|value| spelling::switch(value).is_none() && !is_list(Path::new(value)))
     })
+}
+
+/// What to say of a `word` that stands in the input's place, and may be meant as a subcommand.
+pub fn subcommand_hint(word: &Path) -> String {
+    let word = shown(word);
+    if Command::has_subcommand(&word) {
+        return format!("the subcommand comes before its options: denseflow {word} [OPTIONS]");
+    }
+    let error = Native::try_parse_from(["denseflow", &word]).err();
+    match error.as_ref().and_then(|error| error.get(ContextKind::SuggestedSubcommand)) {
+        Some(similar) => format!("'{word}' is no subcommand. Did you mean {similar}?"),
+        None => format!("'{word}' is no subcommand (see denseflow --help), nor the one input"),
+    }
+}
+
+/// The subcommand of a line that starts with an option.
+pub fn late_subcommand(arguments: &[OsString]) -> Option<&str> {
+    spelling::split(arguments.get(1)?)?;
+    let mut words = arguments[2..].iter().filter_map(|word| word.to_str());
+    words.find(|word| Command::has_subcommand(word) && !Path::new(word).exists())
 }
 
 /// Whether the OpenMMLab form takes `input` as a list.

@@ -27,7 +27,7 @@ impl Verify {
         match verdict.problems.len() {
             0 => console::say(format_args!("{videos} complete, {files}")),
             count => console::say(format_args!(
-                "{videos} complete, {}. Remove the folders named above, and run extract again",
+                "{videos} complete, {}. To redo a video, remove its files and run extract again",
                 counted(count, "problem")
             )),
         }
@@ -43,17 +43,23 @@ pub struct Index {
     /// their class folders numbered from 0]
     #[arg(long, value_name = "FILE")]
     list: Option<PathBuf>,
+    /// Number the class folders, or the list's words, by this file: "1 ApplyEyeMakeup" on each
+    /// line, or one name a line, counted from 0
+    #[arg(long, value_name = "FILE")]
+    classes: Option<PathBuf>,
 }
 
 impl Index {
     pub fn run(&self) -> Result<Exit, Error> {
-        let index = output::index(&self.out, self.list.as_deref()).map_err(Error::Usage)?;
+        let index = output::index(&self.out, self.list.as_deref(), self.classes.as_deref())
+            .map_err(Error::Usage)?;
         let mut text = Vec::new();
         for row in &index.rows {
             text.extend(bytes_of(&row.name));
             text.extend(format!(" {} {}\n", row.count, row.label).bytes());
         }
         console::print(&text)?;
+        index.note.iter().for_each(|note| console::say(format_args!("note: {note}")));
         index.problems.iter().for_each(|problem| console::say(format_args!("error: {problem}")));
         Ok(Exit::of_failures(index.problems.len()))
     }

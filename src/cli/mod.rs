@@ -14,6 +14,7 @@ pub(crate) mod keywords;
 mod native;
 mod openmmlab;
 mod options;
+mod overwrite;
 mod pair;
 mod process;
 mod show;

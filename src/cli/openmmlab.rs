@@ -11,7 +11,7 @@ use super::extract::Request;
 use super::options::{CareOptions, ReportOptions, ResourceOptions};
 use super::{form, spelling};
 use crate::flow::{Method, Params, Size, Tvl1Params};
-use crate::text::shown;
+use crate::text::bytes_of;
 use crate::{Format, InputKind, Job, Layout, Naming, Output, Resize, Shard};
 
 /// Write the frames or the flow of videos to <OUT>/<stem>/, numbered from 0. A key takes one or two
@@ -87,7 +87,11 @@ fn algorithm(name: &str) -> Result<Method, String> {
 
 pub fn parse(arguments: &[OsString]) -> Result<Request, clap::Error> {
     let mut command = OpenMmLab::command();
-    let arguments = spelling::normalise(&mut command, arguments)?;
+    let arguments = spelling::normalise(&mut command, arguments).map_err(|error| {
+        let hint =
+            form::late_subcommand(arguments).map(|word| form::subcommand_hint(word.as_ref()));
+        hint.map_or(error, |hint| command.error(ErrorKind::InvalidSubcommand, hint))
+    })?;
     let parsed = OpenMmLab::from_arg_matches(&command.try_get_matches_from_mut(&arguments)?)?;
     parsed.into_request().map_err(|message| command.error(ErrorKind::InvalidValue, message))
 }
@@ -105,12 +109,15 @@ impl OpenMmLab {
     }
 
     fn into_request(self) -> Result<Request, String> {
-        let [input] = &self.input[..] else {
-            return Err(format!(
-                "'{}' is no subcommand (see denseflow --help), and this form takes one input",
-                shown(&self.input[0])
-            ));
-        };
+        let input = &self.input[0];
+        // Scripts always give a step, and to them a missing video is a failed one.
+        let is_mistyped = self.step.is_none()
+            && !self.images
+            && bytes_of(input).iter().all(u8::is_ascii_alphabetic)
+            && !input.exists();
+        if self.input.len() > 1 || is_mistyped {
+            return Err(form::subcommand_hint(input));
+        }
         let (step, is_list) = (self.step.unwrap_or(0), form::is_list(input));
         let method = self.algorithm.unwrap_or(Params::Tvl1(Tvl1Params::default()).into());
         let method = self.tuning.apply(method)?;

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::algorithm::AlgorithmOptions;
 use super::options::ResourceOptions;
-use super::{Exit, console};
+use super::{Exit, console, overwrite};
 use crate::flow::{Cancel, Field, FieldKind, Flow, Frame, Pair, Size};
 use crate::output::{FlowFile, write_flow};
 use crate::text::shown;
@@ -35,6 +35,10 @@ impl Arguments {
     pub fn run(&self, cancel: &Cancel) -> Result<Exit, Error> {
         let method = self.algorithm.method().map_err(Error::Usage)?;
         let out = self.out.as_deref().map(with_kind).transpose()?;
+        if let Some((out, _)) = out {
+            let mut inputs = [&self.a, &self.b].into_iter().chain(&self.truth);
+            inputs.try_for_each(|input| overwrite::spare_input(out, input))?;
+        }
         let pair = Pair { a: read(&self.a)?, b: read(&self.b)? };
         let (size, other) = (pair.a.size(), pair.b.size());
         if size != other {

@@ -1,18 +1,18 @@
 //! `denseflow show`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use image::RgbImage;
 
 use super::algorithm::AlgorithmOptions;
 use super::options::{self, ResourceOptions};
-use super::{Exit, console};
+use super::{Exit, console, overwrite};
 use crate::flow::{Cancel, Field, FieldKind, Size};
-use crate::input::{Clip, InputError, Wanted};
+use crate::input::{Clip, InputError, Wanted, is_frame};
 use crate::output::{self, Preview, PreviewFile};
 use crate::text::{counted, shown};
-use crate::{Engines, Error, InputKind, Resize, Sampling, VideoError};
+use crate::{Engines, Error, InputKind, Resize, Sampling, Settings, VideoError};
 
 const SHEET_PAIRS: u16 = 8;
 const ANIMATION_PAIRS: u16 = 50;
@@ -30,8 +30,8 @@ pub struct Arguments {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=500))]
     pairs: Option<u16>,
     /// The bound of stored flow that has no record
-    #[arg(short, long, default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..))]
-    bound: u16,
+    #[arg(short, long, default_value_t = 20.0, allow_negative_numbers = true)]
+    bound: f32,
     /// The input is a folder of images, which is one video
     #[arg(long)]
     images: bool,
@@ -63,6 +63,8 @@ impl Arguments {
         let out = shown(&self.out);
         let kind = PreviewFile::of(&self.out)
             .ok_or_else(|| Error::Usage(format!("the preview {out} must end in .png or .gif")))?;
+        Settings::validate_bound(self.bound).map_err(Error::Usage)?;
+        self.spare_input()?;
         let is_spread = kind == PreviewFile::Png;
         let count = self.pairs.unwrap_or(if is_spread { SHEET_PAIRS } else { ANIMATION_PAIRS });
         let choice = Choice { count: count.into(), is_spread };
@@ -79,8 +81,21 @@ impl Arguments {
         Ok(Exit::Success)
     }
 
+    /// Refuses a preview that would replace the input, or pass for one of the pictures in it.
+    fn spare_input(&self) -> Result<(), Error> {
+        let name = Path::new(self.out.file_name().unwrap_or_default());
+        let stem = name.file_stem().unwrap_or_default().as_encoded_bytes();
+        let is_numbered = stem.iter().rev().take_while(|byte| byte.is_ascii_digit()).count() >= 5;
+        let is_picture = if self.images { is_frame(name) } else { is_numbered };
+        let folder = Path::new(".").join(&self.out).with_file_name("");
+        if is_picture && overwrite::is_same_file(&folder, &self.input) {
+            return Err(overwrite::refusal(&self.out, "among the input's pictures"));
+        }
+        overwrite::spare_input(&self.out, &self.input)
+    }
+
     fn read(&self, choice: Choice) -> Result<Preview, Error> {
-        let mut stored = crate::read_flow(&self.input, Some(self.bound.into()))?;
+        let mut stored = crate::read_flow(&self.input, Some(self.bound))?;
         let (pairs, mut preview) = (stored.pairs(), Preview::default());
         for index in (0..pairs).step_by(choice.stride(pairs)).take(choice.count) {
             preview.add(&stored.get(index)?, stored.frame(index)?);

@@ -1,11 +1,11 @@
 //! From the paths that a user gives to the videos of a run, each with a name of its own.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use walkdir::WalkDir;
 
@@ -91,6 +91,7 @@ impl Inputs {
                 videos.push(self.video(path.clone(), None));
             }
         }
+        drop_respellings(&mut videos);
         drop_repeats(&mut videos, distinction)?;
         videos.retain(|video| self.shard.is_none_or(|shard| shard.holds(&video.name)));
         Ok(videos)
@@ -199,7 +200,10 @@ fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| bytes_of(Path::new(name)).starts_with(b"."))
 }
 
-fn file_id(path: &Path) -> Option<(u64, u64)> {
+/// A file's device and inode, which all of its paths share.
+pub type FileId = (u64, u64);
+
+pub fn file_id(path: &Path) -> Option<FileId> {
     fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
 }
 
@@ -212,6 +216,25 @@ fn is_list(path: &Path) -> bool {
     };
     names::has_extension(path, LIST_EXTENSIONS)
         || (!names::is_video(path) && path.is_file() && is_text())
+}
+
+/// Keeps the first of the paths that lead to one entry of one folder. A link to a video is a video
+/// of its own, as data sets use links to put it into several classes.
+fn drop_respellings(videos: &mut Vec<Video>) {
+    let is_absolute = |video: &Video| video.path.is_absolute();
+    let goes_up = |video: &Video| video.path.components().any(|part| part == Component::ParentDir);
+    // Only then does it take the file system to tell whether two folders are one.
+    let is_mixed = videos.iter().any(goes_up)
+        || (videos.iter().any(is_absolute) && !videos.iter().all(is_absolute));
+    let (mut folders, mut seen) = (HashMap::new(), HashSet::with_capacity(videos.len()));
+    videos.retain(|Video { path, .. }| {
+        let path = Path::new(".").join(path);
+        let (Some(folder), Some(file), true) = (path.parent(), path.file_name(), is_mixed) else {
+            return seen.insert(path);
+        };
+        let resolve = || folder.canonicalize().unwrap_or_else(|_| folder.into());
+        seen.insert(folders.entry(folder.to_owned()).or_insert_with(resolve).join(file))
+    });
 }
 
 /// Keeps the first of each name. Two different files with one name are an error.

@@ -20,7 +20,7 @@ mod video;
 
 pub(crate) use clip::{Clip, Sample, Wanted};
 pub use error::InputError;
-pub(crate) use find::Video;
+pub(crate) use find::{FileId, Video, file_id};
 pub use find::{InputKind, Inputs, Naming};
 pub(crate) use flo::read_flo;
 pub(crate) use identity::Identity;

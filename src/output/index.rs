@@ -3,14 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use super::labels::{self, Clue, Labels};
 use super::{Record, records};
-use crate::input::{list, name_in_list};
+use crate::input::list::{self, Classes};
+use crate::input::name_in_list;
 use crate::text::shown;
 
 pub struct Index {
     pub rows: Vec<Row>,
     /// One line for each video that is left out.
     pub problems: Vec<String>,
+    /// How the labels came about, unless the user has given them.
+    pub note: Option<String>,
 }
 
 pub struct Row {
@@ -21,59 +25,53 @@ pub struct Row {
 }
 
 /// The finished videos under `root`: all of them, or those of `list` in its order.
-///
-/// A list's numbers are kept. Words, and class folders where there is no label, are numbered from
-/// 0 in byte order.
-pub fn index(root: &Path, list: Option<&Path>) -> Result<Index, String> {
-    let mut problems = Vec::new();
-    let mut counts = BTreeMap::new();
+pub fn index(root: &Path, list: Option<&Path>, classes: Option<&Path>) -> Result<Index, String> {
+    let classes = classes.map(Classes::read).transpose()?;
+    let (mut problems, mut counts, mut folders) = (Vec::new(), BTreeMap::new(), BTreeSet::new());
     for path in records::all(root)? {
-        match Record::read(&path) {
+        let record = Record::read(&path);
+        folders.extend(record.iter().filter_map(|record| class_folder(&record.name)));
+        match record {
             _ if records::is_pending(&path) => {}
-            Ok(record) if record.series.iter().all(|series| root.join(&series.path).exists()) => {
+            Ok(record) if record.series.iter().all(|series| series.is_there(root)) => {
                 // Where frames and flow came from two runs, both have this many.
                 let count = counts.entry(record.name).or_insert(record.samples);
                 *count = record.samples.min(*count);
             }
-            Ok(record) => problems.push(format!("{}: its files are gone", shown(record.name))),
+            Ok(record) => problems.push(records::orphaned(&record.name, &path)),
             Err(error) => problems.push(format!("{}: {error}", shown(path))),
         }
     }
-    let (videos, words) = match list {
+    let unlisted = |name: &PathBuf| {
+        let folder = class_folder(name).unwrap_or_default();
+        (Some(name.clone()), Clue { place: shown(name), label: None, folder })
+    };
+    let (names, clues): (Vec<_>, Vec<_>) = match list {
         Some(list) => {
             problems.clear();
-            listed(list, &counts, &mut problems)?
+            listed(list, &counts, &mut problems)?.into_iter().unzip()
         }
-        None => (counts.keys().map(|name| (name.clone(), None)).collect(), BTreeSet::new()),
+        None => counts.keys().map(unlisted).unzip(),
     };
-    let words = numbered(words);
-    let classes = numbered(counts.keys().map(|name| class_folder(name)).collect());
-    let rows = videos.into_iter().map(|(name, label)| {
-        let label = match label {
-            Some(label) => words.get(&label).map_or(label, usize::to_string),
-            None => classes[class_folder(&name)].to_string(),
-        };
-        Row { count: counts[&name], name, label }
-    });
-    Ok(Index { rows: rows.collect(), problems })
+    let Labels { numbers, note } = labels::assign(&clues, &folders, classes.as_ref())?;
+    let rows = names
+        .into_iter()
+        .zip(numbers)
+        .filter_map(|(name, label)| name.map(|name| Row { count: counts[&name], name, label }));
+    Ok(Index { rows: rows.collect(), problems, note })
 }
 
-fn class_folder(name: &Path) -> &std::ffi::OsStr {
-    name.parent().and_then(Path::file_name).unwrap_or_default()
+fn class_folder(path: &Path) -> Option<String> {
+    Some(path.parent()?.file_name()?.to_string_lossy().into())
 }
 
-fn numbered<T: std::hash::Hash + Eq>(sorted: BTreeSet<T>) -> HashMap<T, usize> {
-    sorted.into_iter().zip(0..).collect()
-}
-
-type Labelled = Vec<(PathBuf, Option<String>)>;
-
-/// The list's finished videos with their labels, and all its labels unless they are numbers.
+/// The list's rows, each with its video's name if that is finished and not a repeat. The others
+/// still count for the classes, so that a broken video changes no label.
 fn listed(
     list: &Path,
     counts: &BTreeMap<PathBuf, usize>,
     problems: &mut Vec<String>,
-) -> Result<(Labelled, BTreeSet<String>), String> {
+) -> Result<Vec<(Option<PathBuf>, Clue)>, String> {
     // A list may spell a path with more folders than the name has, or with none.
     let mut by_stem = HashMap::new();
     for name in counts.keys() {
@@ -89,19 +87,18 @@ fn listed(
         let exact = tails.chain([inside]).find(|tail: &PathBuf| counts.contains_key(tail));
         exact.or_else(|| by_stem.get(&Some(name.as_os_str())).copied().flatten().cloned())
     };
-    let entries = list::read(list, &locate)?;
-    let is_numbers = |label: &String| label.split(' ').all(|word| word.parse::<i64>().is_ok());
-    let mut words: BTreeSet<_> = entries.iter().filter_map(|entry| entry.label.clone()).collect();
-    if words.iter().all(is_numbers) {
-        words.clear();
-    }
-    let (mut videos, mut seen) = (Vec::new(), HashSet::new());
-    for list::Entry { line, spelled, found, label } in entries {
-        match found {
-            Some(name) if seen.insert(name.clone()) => videos.push((name, label)),
-            Some(_) => {}
-            None => problems.push(format!("{} (line {line}) was not extracted", shown(spelled))),
+    let (mut rows, mut seen) = (Vec::new(), HashSet::new());
+    for list::Entry { line, spelled, found, label } in list::read(list, &locate)? {
+        let place = format!("{} (line {line})", shown(&spelled));
+        let folder = found.as_deref().and_then(class_folder).or_else(|| class_folder(&spelled));
+        if found.is_none() {
+            problems.push(format!("{place} was not extracted"));
+            if label.is_none() && folder.is_none() {
+                continue;
+            }
         }
+        let clue = Clue { place, label, folder: folder.unwrap_or_default() };
+        rows.push((found.filter(|name| seen.insert(name.clone())), clue));
     }
-    Ok((videos, words))
+    Ok(rows)
 }

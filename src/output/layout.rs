@@ -79,9 +79,14 @@ impl Layout {
         Self { labels, first: first.unsigned_abs(), tag, slot, markers, ..Self::default() }
     }
 
+    /// Whether videos in different folders get different files.
+    pub(super) fn has_whole_name(&self) -> bool {
+        self.template.has_whole_name()
+    }
+
     /// The part of a video's name that tells its files from those of other videos.
     pub(super) fn distinction<'a>(&self, name: &'a Path) -> &'a Path {
-        name.file_name().filter(|_| !self.template.has_whole_name()).map_or(name, Path::new)
+        name.file_name().filter(|_| !self.has_whole_name()).map_or(name, Path::new)
     }
 
     /// One stream of the video called `name`, still empty.

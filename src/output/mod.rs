@@ -11,9 +11,11 @@ mod encode;
 mod error;
 mod format;
 mod index;
+mod labels;
 mod layout;
 mod lock;
 mod motion;
+mod owners;
 mod prefixes;
 mod preview;
 mod publish;
@@ -24,6 +26,7 @@ mod records;
 mod series;
 mod single;
 mod sink;
+mod strays;
 mod template;
 mod tree;
 mod verify;
@@ -34,7 +37,7 @@ use container::Container;
 pub(crate) use encode::{Encoded, Encoder};
 pub use error::WriteError;
 pub use format::{Archive, Dtype, Format, Storage};
-pub(crate) use format::{Coding, Kind, Stream};
+pub(crate) use format::{Coding, I3D_CROP, Kind, Stream};
 pub(crate) use index::index;
 pub use layout::Layout;
 pub use motion::Motion;
@@ -46,7 +49,7 @@ pub(crate) use single::{FlowFile, write_flow};
 pub(crate) use sink::Sink;
 pub(crate) use verify::verify;
 
-use crate::input::{Identity, is_frame};
+use crate::input::{Identity, InputKind, Video};
 use crate::job::Job;
 
 /// Where the files of a job go.
@@ -117,6 +120,9 @@ pub(crate) fn destination(job: &Job) -> Box<dyn Destination> {
 
 /// The place where a job writes.
 pub(crate) trait Destination: Sync {
+    /// Makes the run's videos known, so that none of them is written over.
+    fn expect_videos(&mut self, _: InputKind, _: &[Video]) {}
+
     /// Creates the place and makes sure that it can be written. Claims need this first.
     fn prepare(&mut self) -> Result<(), WriteError>;
 
@@ -125,6 +131,9 @@ pub(crate) trait Destination: Sync {
 
     /// The right to write a video, or `None` while another process has it.
     fn claim(&self, name: &Path) -> Result<Option<Box<dyn Claim + '_>>, WriteError>;
+
+    /// What a claim on the video is for, as a message names it.
+    fn describe(&self, name: &Path) -> String;
 }
 
 /// How it is known that a video needs no work.
@@ -139,7 +148,15 @@ pub(crate) trait Claim: Send {
     /// One target for each of the job's streams, in their order.
     fn targets(&self) -> &[Target];
 
-    /// Replaces the video's earlier files with the staged ones. Warnings are added to `record`.
+    /// Fails if the targets' files are the run's input or belong to another record.
+    fn make_way(&self) -> Result<(), WriteError> {
+        Ok(())
+    }
+
+    /// The warning about files that would stay beside those of `record` and pass for them.
+    fn strays(&self, record: &Record) -> Option<String>;
+
+    /// Replaces the video's earlier files with the staged ones.
     fn publish(&mut self, record: &mut Record) -> Result<(), WriteError>;
 }
 
@@ -168,13 +185,6 @@ impl Target {
 
     fn folder(&self) -> PathBuf {
         self.root.join(self.series.folder())
-    }
-
-    /// Whether its files would count as frames of the folder `images`.
-    pub fn joins(&self, images: &Path) -> bool {
-        self.series.is_loose()
-            && is_frame(&self.series.names.get(0))
-            && self.path().canonicalize().is_ok_and(|own| images.canonicalize().ok() == Some(own))
     }
 }
 

@@ -2,13 +2,15 @@
 //! every run writes anew, and none deletes anything.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::layout::joined;
 use super::publish::{create_folder, move_files};
-use super::{Claim, Container, Destination, Finished, Names, Record, Series, Target, WriteError};
-use crate::input::{Identity, name_hash};
+use super::{Claim, Container, Destination, Finished, Names, Record, Series, Target};
+use super::{WriteError, strays};
+use crate::input::{Identity, file_id, name_hash};
 use crate::job::Job;
 use crate::text::{bytes_of, path_of, shown};
 
@@ -79,22 +81,38 @@ impl Destination for Prefixes {
     fn claim(&self, _: &Path) -> Result<Option<Box<dyn Claim + '_>>, WriteError> {
         let mut claim = PrefixClaim { prefixes: self, locks: Vec::new() };
         for target in &self.targets {
-            let lock = lock_empty(&target.staging).map_err(WriteError::at(&target.folder()))?;
-            claim.locks.push(lock);
+            match lock_empty(&target.staging).map_err(WriteError::at(&target.folder()))? {
+                Some(lock) => claim.locks.push(lock),
+                None => return Ok(None),
+            }
         }
         Ok(Some(Box::new(claim)))
     }
+
+    fn describe(&self, _: &Path) -> String {
+        let patterns = self.targets.iter().map(|target| shown(target.series.pattern()));
+        patterns.collect::<Vec<_>>().join(" or ")
+    }
 }
 
-/// Creates or empties `folder`, and locks it where the file system can.
-fn lock_empty(folder: &Path) -> io::Result<File> {
-    fs::create_dir_all(folder)?;
-    let lock = File::open(folder)?;
-    if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-        return Err(io::Error::other("another denseflow is writing there with the same prefix"));
+/// Creates or empties `folder`, and locks it where the file system can. Gives `None` while another
+/// process has it. That process removes the folder when it is done, which may be at any step here.
+fn lock_empty(folder: &Path) -> io::Result<Option<File>> {
+    let is_blocked = || folder.symlink_metadata().is_ok_and(|entry| !entry.is_dir());
+    match fs::create_dir_all(folder) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists && !is_blocked() => {}
+        result => result?,
+    }
+    let lock = match File::open(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        result => result?,
+    };
+    let opened = lock.metadata().map(|folder| (folder.dev(), folder.ino()))?;
+    if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) || file_id(folder) != Some(opened) {
+        return Ok(None);
     }
     fs::read_dir(folder)?.try_for_each(|entry| fs::remove_file(entry?.path()))?;
-    Ok(lock)
+    Ok(Some(lock))
 }
 
 struct PrefixClaim<'a> {
@@ -108,15 +126,13 @@ impl Claim for PrefixClaim<'_> {
         &self.prefixes.targets
     }
 
-    fn publish(&mut self, record: &mut Record) -> Result<(), WriteError> {
+    fn strays(&self, record: &Record) -> Option<String> {
+        strays::warning(Path::new(""), &record.series, &[])
+    }
+
+    fn publish(&mut self, _: &mut Record) -> Result<(), WriteError> {
         for target in self.targets() {
             move_files(&target.staging, &target.folder(), self.prefixes.fsync)?;
-        }
-        let loose = record.series.iter().filter(|series| series.is_loose());
-        let mut beyond = loose.map(|series| series.path.join(series.names.get(series.count)));
-        if let Some(stale) = beyond.find(|path| path.exists()) {
-            let stale = shown(stale);
-            record.warnings.push(format!("{stale} and later files are left from an earlier run"));
         }
         Ok(())
     }

@@ -1,7 +1,8 @@
 //! Finds the flow in a folder or a file that has no record, by the names in it.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use super::{Coding, Container, Kind, Names, Series, Stream};
 use crate::input::InputError;
@@ -20,11 +21,8 @@ pub fn container_of(path: &Path) -> Option<Container> {
 pub fn series_in(path: &Path) -> Result<Vec<Series>, InputError> {
     path.metadata()?;
     let mut all = numbered(path)?;
-    // The classic form writes one archive for each axis.
-    if path.is_file() && flow(&all).is_none() {
-        let name = path.file_name().and_then(|name| name.to_str()).and_then(with_y);
-        let sibling = name.map(|name| path.with_file_name(name)).filter(|path| path.is_file());
-        all.extend(sibling.map(|path| numbered(&path)).transpose()?.unwrap_or_default());
+    if flow(&all).is_none() {
+        all.extend(classic_archives(path)?);
     }
     let mut series = flow(&all).ok_or_else(|| {
         InputError::Unusable("it holds no flow. Give the folder or the file of one video".into())
@@ -32,6 +30,24 @@ pub fn series_in(path: &Path) -> Result<Vec<Series>, InputError> {
     let is_frames = |series: &&Series| FRAME_LABELS.iter().any(|l| pattern(series).contains(l));
     series.extend(all.iter().find(is_frames).map(|frames| as_stream(frames, Stream::Image)));
     Ok(series)
+}
+
+/// The classic form writes one archive for each stream. These are the series of those in the
+/// folder `path`, or of the one that has the other axis than the file `path`.
+fn classic_archives(path: &Path) -> Result<Vec<Series>, InputError> {
+    if path.is_file() {
+        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let with_x = name.rsplit_once('y').map(|(before, after)| format!("{before}x{after}"));
+        let mut siblings = with_y(name).into_iter().chain(with_x).map(|n| path.with_file_name(n));
+        return siblings.find(|path| path.is_file()).map_or(Ok(Vec::new()), |path| numbered(&path));
+    }
+    let entries = fs::read_dir(path)?.flatten().map(|entry| entry.path());
+    let zips: Vec<PathBuf> =
+        entries.filter(|path| container_of(path) == Some(Container::Zip)).take(4).collect();
+    let all = zips.iter().map(|path| numbered(path)).collect::<Result<Vec<_>, _>>()?.concat();
+    let patterns: BTreeSet<_> = all.iter().map(pattern).collect();
+    let is_one_video = zips.len() <= 3 && patterns.len() == all.len();
+    Ok(if is_one_video { all } else { Vec::new() })
 }
 
 /// The series that make up the flow. Among several, those with the shortest names win.

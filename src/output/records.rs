@@ -44,6 +44,27 @@ pub fn exist(root: &Path, name: &Path) -> bool {
     ["", COMPLETE, PENDING].iter().any(|state| base(root, name).with_extension(state).exists())
 }
 
+/// The paths that the video's records of any slot and state may have.
+pub fn of_video(root: &Path, name: &Path) -> Vec<PathBuf> {
+    let mut paths = paths_in(&base(root, name)).unwrap_or_default();
+    paths.extend([COMPLETE, PENDING].map(|state| path(root, name, "", state)));
+    paths
+}
+
+/// The slot of the record at `path`.
+pub fn slot(root: &Path, name: &Path, path: &Path) -> PathBuf {
+    path.strip_prefix(base(root, name)).map(|slot| slot.with_extension("")).unwrap_or_default()
+}
+
+/// What to tell the user of the record at `path`, whose files are gone.
+pub fn orphaned(name: &Path, path: &Path) -> String {
+    format!(
+        "{}: its files are gone. Run extract again, or if the video was dropped, remove {}",
+        shown(name),
+        shown(path)
+    )
+}
+
 pub fn is_pending(path: &Path) -> bool {
     path.extension().is_some_and(|state| state == PENDING)
 }

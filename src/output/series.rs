@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::layout::joined;
 use super::records::STATE;
 use super::{Container, Kind, Stream};
 use crate::text::{bytes_of, exact_path};
@@ -42,9 +43,19 @@ impl Names {
         name.into()
     }
 
-    fn index(&self, name: &OsStr) -> Option<usize> {
+    /// Whether `name` is like these, with any number.
+    pub fn fit(&self, name: &OsStr) -> bool {
+        self.number(name).is_some_and(|n| !n.is_empty() && n.iter().all(u8::is_ascii_digit))
+    }
+
+    /// What stands in the number's place.
+    fn number<'a>(&self, name: &'a OsStr) -> Option<&'a [u8]> {
         let rest = bytes_of(name.as_ref()).strip_prefix(bytes_of(&self.prefix))?;
-        let digits = str::from_utf8(rest.strip_suffix(self.suffix.as_bytes())?).ok()?;
+        rest.strip_suffix(self.suffix.as_bytes())
+    }
+
+    fn index(&self, name: &OsStr) -> Option<usize> {
+        let digits = str::from_utf8(self.number(name)?).ok()?;
         let index = digits.parse::<usize>().ok()?.checked_sub(self.first)?;
         (self.get(index).as_os_str() == name).then_some(index)
     }
@@ -61,11 +72,14 @@ pub struct Series {
     pub count: usize,
     /// Each entry's XXH3, seeded with that of the entry before.
     pub checksum: u64,
+    /// The length of a container that is a file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
 }
 
 impl Series {
     pub fn empty(kind: Kind, path: PathBuf, names: Names) -> Self {
-        Self { kind, path, names, count: 0, checksum: 0 }
+        Self { kind, path, names, count: 0, checksum: 0, bytes: None }
     }
 
     pub fn is_loose(&self) -> bool {
@@ -91,6 +105,21 @@ impl Series {
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
         let loose = (0..if self.is_loose() { self.count } else { 0 }).map(|i| self.names.get(i));
         loose.chain(self.path.file_name().filter(|_| !self.is_loose()).map(Into::into))
+    }
+
+    /// Whether any of those files exists.
+    pub fn is_there(&self, root: &Path) -> bool {
+        let folder = root.join(self.folder());
+        folder.exists() && self.files().any(|name| folder.join(name).exists())
+    }
+
+    /// Their path, with a `*` for the number. Two series with one pattern would mix their files.
+    pub fn pattern(&self) -> PathBuf {
+        let Names { prefix, suffix, .. } = &self.names;
+        match self.is_loose() {
+            true => self.path.join(joined(prefix, &format!("*{suffix}"))),
+            false => self.path.clone(),
+        }
     }
 
     /// Whether a loose file of this name belongs to the series.

@@ -55,7 +55,7 @@ impl Sink {
     }
 
     /// Completes the staged files and describes them.
-    pub fn finish(self) -> Result<(Vec<Series>, Option<Motion>), WriteError> {
+    pub fn finish(mut self) -> Result<(Vec<Series>, Option<Motion>), WriteError> {
         for (index, writer) in self.writers.into_iter().enumerate() {
             let first = self.targets.iter().find(|(_, writer)| *writer == index);
             let (target, _) = first.expect("a writer is made for a target");
@@ -63,6 +63,10 @@ impl Sink {
             if self.fsync {
                 sync_folder(&target.staging)?;
             }
+        }
+        for (target, _) in self.targets.iter_mut().filter(|(target, _)| !target.series.is_loose()) {
+            let file = fs::metadata(target.staged()).map_err(WriteError::at(&target.path()))?;
+            target.series.bytes = Some(file.len());
         }
         Ok((self.targets.into_iter().map(|(target, _)| target.series).collect(), self.motion))
     }

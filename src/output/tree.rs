@@ -15,12 +15,15 @@ use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use super::lock::{Lock, Locks};
+use super::owners::{self, ImageInputs, Owners};
 use super::publish::{self, absent_is_fine, create_folder, is_absent, sync_folder};
 use super::record::RecordError;
 use super::records::{self, COMPLETE, PENDING, STATE, key, work_folder};
-use super::{Claim, Destination, Finished, Kind, Layout, Record, Target, WriteError};
-use crate::input::{Identity, name_hash};
+use super::{Claim, Destination, Finished, Kind, Layout, Record, Series, Target};
+use super::{WriteError, strays};
+use crate::input::{Identity, InputKind, Video, name_hash};
 use crate::job::Job;
+use crate::text::shown;
 
 pub struct Tree {
     root: PathBuf,
@@ -31,6 +34,9 @@ pub struct Tree {
     locks: Option<Locks>,
     /// What was in the work folder at the start: other processes' work, or that of killed ones.
     leftovers: HashSet<OsString>,
+    inputs: ImageInputs,
+    owners: Owners,
+    has_one_video: bool,
 }
 
 impl Tree {
@@ -45,6 +51,9 @@ impl Tree {
             fsync: job.fsync,
             locks: None,
             leftovers: HashSet::new(),
+            inputs: ImageInputs::default(),
+            owners: Owners::default(),
+            has_one_video: false,
         }
     }
 
@@ -63,9 +72,15 @@ impl Tree {
         let completed = fs::metadata(path).map(|file| (file.ctime(), file.ctime_nsec()))?;
         for series in &record.series {
             let path = self.root.join(&series.path);
-            let changed = fs::metadata(&path).map(|file| (file.mtime(), file.mtime_nsec()))?;
-            let is_doubtful = series.is_loose() && changed >= completed;
-            if is_doubtful && !series.files().all(|name| path.join(name).exists()) {
+            let container = fs::metadata(&path)?;
+            let is_filled = |name| fs::metadata(path.join(name)).is_ok_and(|file| file.len() > 0);
+            let is_whole = if series.is_loose() {
+                (container.mtime(), container.mtime_nsec()) < completed
+                    || series.files().all(is_filled)
+            } else {
+                series.bytes.map_or(container.len() > 0, |bytes| bytes == container.len())
+            };
+            if !is_whole {
                 return Ok(false);
             }
         }
@@ -92,6 +107,10 @@ fn read_record(path: &Path) -> Result<Option<Record>, WriteError> {
 }
 
 impl Destination for Tree {
+    fn expect_videos(&mut self, kind: InputKind, videos: &[Video]) {
+        (self.inputs, self.has_one_video) = (ImageInputs::new(kind, videos), videos.len() == 1);
+    }
+
     fn prepare(&mut self) -> Result<(), WriteError> {
         let work = work_folder(&self.root);
         for folder in [&self.root, &work, &records::folder(&self.root)] {
@@ -125,7 +144,9 @@ impl Destination for Tree {
 
     fn claim(&self, name: &Path) -> Result<Option<Box<dyn Claim + '_>>, WriteError> {
         let locks = self.locks.as_ref().expect("the tree was prepared");
-        let Some(lock) = locks.try_lock(name_hash(name)) else {
+        // Where the layout leaves out the folders, videos with other names have the same files.
+        let keys = [name, self.layout.distinction(name)].map(name_hash);
+        let [Some(own), Some(shared)] = keys.map(|key| locks.try_lock(key)) else {
             return Ok(None);
         };
         let work = work_folder(&self.root).join(key(name));
@@ -137,23 +158,55 @@ impl Destination for Tree {
             let staging = work.join(shared.unwrap_or(targets.len()).to_string());
             targets.push(Target { series, root: self.root.clone(), staging });
         }
-        Ok(Some(Box::new(TreeClaim { tree: self, work, targets, _lock: lock })))
+        let claim =
+            TreeClaim { tree: self, name: name.into(), work, targets, _locks: [own, shared] };
+        Ok(Some(Box::new(claim)))
+    }
+
+    fn describe(&self, name: &Path) -> String {
+        shown(self.root.join(name))
     }
 }
 
 struct TreeClaim<'a> {
     tree: &'a Tree,
+    name: PathBuf,
     work: PathBuf,
     targets: Vec<Target>,
-    _lock: Lock<'a>,
+    _locks: [Lock<'a>; 2],
 }
 
 impl TreeClaim<'_> {
-    /// Removes the files that the record at `pending` lists.
+    /// Where the record that this claim replaces may lie.
+    fn record_paths(&self) -> [PathBuf; 2] {
+        [PENDING, COMPLETE].map(|state| self.tree.record_path(&self.name, state))
+    }
+
+    /// The series of that record.
+    fn earlier(&self) -> Vec<Series> {
+        let records = self.record_paths().into_iter().filter_map(|path| Record::read(&path).ok());
+        records.flat_map(|record| record.series).collect()
+    }
+
+    /// Whether a record of another name may list files like those of `series`. Finding out means
+    /// reading all records, which scripts that start a process for each video cannot afford.
+    fn may_be_taken(&self, series: &Series) -> bool {
+        let Tree { root, layout, has_one_video, .. } = self.tree;
+        let is_occupied = || {
+            Series { count: 2, ..series.clone() }.is_there(root)
+                && !self.earlier().iter().any(|old| old.pattern() == series.pattern())
+        };
+        let is_plainly_ours = *has_one_video && series.path == self.name;
+        !layout.has_whole_name() || (!is_plainly_ours && is_occupied())
+    }
+
+    /// Removes the files that the record at `pending` lists. Frames that the run reads stay, and
+    /// are the user's from then on.
     fn retire(&self, pending: &Path) -> Result<(), WriteError> {
-        let Some(old) = read_record(pending)? else {
+        let Some(mut old) = read_record(pending)? else {
             return Ok(());
         };
+        old.series.retain(|series| !self.tree.inputs.include(&self.tree.root, series));
         if self.tree.fsync {
             self.sync_parents(pending)?;
         }
@@ -178,10 +231,28 @@ impl Claim for TreeClaim<'_> {
         &self.targets
     }
 
+    fn make_way(&self) -> Result<(), WriteError> {
+        let Tree { root, inputs, owners, .. } = self.tree;
+        let wanted: Vec<_> = self.targets.iter().map(|target| &target.series).collect();
+        if let Some(series) = wanted.iter().find(|series| inputs.include(root, series)) {
+            let text = "the run would replace or join its own images. Choose another output folder";
+            return Err(WriteError::at(&root.join(&series.path))(io::Error::other(text)));
+        }
+        let doubtful = wanted.iter().filter(|series| self.may_be_taken(series));
+        let mut others = records::of_video(root, &self.name);
+        others.extend(doubtful.flat_map(|series| owners.of(root, series)).cloned());
+        let own = self.record_paths();
+        others.retain(|path| !own.contains(path));
+        others.iter().try_for_each(|path| owners::displace(root, path, &wanted))
+    }
+
+    fn strays(&self, record: &Record) -> Option<String> {
+        strays::warning(&self.tree.root, &record.series, &self.earlier())
+    }
+
     fn publish(&mut self, record: &mut Record) -> Result<(), WriteError> {
         let Tree { settings, fsync, .. } = self.tree;
-        let [pending, complete] =
-            [PENDING, COMPLETE].map(|s| self.tree.record_path(&record.name, s));
+        let [pending, complete] = self.record_paths();
         let sync = |path: &Path| if *fsync { self.sync_parents(path) } else { Ok(()) };
 
         if read_record(&complete)?.is_some() {

@@ -2,14 +2,13 @@
 //! is writing.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, Once};
 
 use super::context::Context;
 use super::{Status, TICK, VideoError, VideoReport, lock};
-use crate::input::{Identity, InputError, InputKind, Video};
+use crate::input::{Identity, InputError, Video};
 use crate::output::{Claim, Finished};
-use crate::text::shown;
 
 /// A video that is this process's to do.
 pub struct Admitted<'a> {
@@ -30,11 +29,12 @@ pub struct Backlog<'a> {
     next: AtomicUsize,
     /// Videos that another process had. They come last, because that process may yet be killed.
     busy: Mutex<VecDeque<&'a Video>>,
+    wait_notice: Once,
 }
 
 impl<'a> Backlog<'a> {
     pub fn new(videos: &'a [Video]) -> Self {
-        Self { videos, next: AtomicUsize::new(0), busy: Mutex::default() }
+        Self { videos, next: AtomicUsize::new(0), busy: Mutex::default(), wait_notice: Once::new() }
     }
 
     /// The next video to decode. Those that are passed over on the way get their reports.
@@ -47,6 +47,11 @@ impl<'a> Backlog<'a> {
                 Ok(Verdict::Settled(report)) => context.report(report),
                 Ok(Verdict::Busy) => {
                     if fresh.is_none() {
+                        self.wait_notice.call_once(|| {
+                            let path = context.destination.describe(&video.name);
+                            context
+                                .notice(format!("waiting for another denseflow to write {path}"));
+                        });
                         std::thread::sleep(TICK);
                     }
                     lock(&self.busy).push_back(video);
@@ -84,14 +89,10 @@ fn judge<'a>(context: &Context<'a>, video: &'a Video) -> Result<Verdict<'a>, Vid
     let Some(claim) = destination.claim(&video.name)? else {
         return Ok(Verdict::Busy);
     };
-    if job.inputs.kind == InputKind::Images && claim.targets().iter().any(|t| t.joins(&video.path))
-    {
-        let text = "its output would replace or join its own images. Choose another output folder";
-        return Err(VideoError::Other(format!("{}: {text}", shown(&video.path))));
-    }
     // Another process may have finished it between the look and the claim.
-    Ok(match skipped()? {
-        Some(report) => Verdict::Settled(report),
-        None => Verdict::Ours(Admitted { video, identity, claim }),
-    })
+    if let Some(report) = skipped()? {
+        return Ok(Verdict::Settled(report));
+    }
+    claim.make_way()?;
+    Ok(Verdict::Ours(Admitted { video, identity, claim }))
 }

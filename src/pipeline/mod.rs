@@ -56,6 +56,7 @@ pub fn run(job: &Job, cancel: &Cancel, observe: impl FnMut(Event<'_>)) -> Result
         .find(job.output.root(), &|name| job.output.distinction(name))
         .map_err(Error::Usage)?;
     let mut destination = output::destination(job);
+    destination.expect_videos(job.inputs.kind, &videos);
     if !job.dry_run {
         destination.prepare().map_err(Error::unwritable)?;
     }

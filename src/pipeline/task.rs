@@ -10,7 +10,7 @@ use super::context::{Context, WHOLE_VIDEO};
 use super::{Status, VideoError, VideoReport, lock};
 use crate::flow::{Field, Size};
 use crate::input::{Identity, Sample, Video};
-use crate::output::{Claim, Encoded, Record, Sink, WriteError, record};
+use crate::output::{Claim, Encoded, Record, Sink, record};
 use crate::text::shown;
 
 /// Consecutive samples of one video.
@@ -93,13 +93,7 @@ impl<'a> Task<'a> {
 
     /// Says that the video has this many `samples`.
     pub fn end(&self, context: &Context, samples: usize, ending: Ending) {
-        match &ending.warning {
-            Some(warning) if context.job.strict => {
-                let text = format!("{}: {warning} (--strict)", shown(&self.video.path));
-                self.fail(context, VideoError::Other(text));
-            }
-            _ => self.deliver(context, samples, Piece::End(ending)),
-        }
+        self.deliver(context, samples, Piece::End(ending));
     }
 
     /// Gives the video up. Only its first failure is reported.
@@ -133,7 +127,7 @@ impl<'a> Task<'a> {
             let before = writer.written;
             if let Err(error) = context.clocks.disk.time(|| self.store(context, &mut writer, piece))
             {
-                return self.fail(context, error.into());
+                return self.fail(context, error);
             }
             state = lock(&self.state);
             if !state.open {
@@ -154,7 +148,7 @@ impl<'a> Task<'a> {
         context: &Context,
         writer: &mut Writer,
         piece: Piece,
-    ) -> Result<(), WriteError> {
+    ) -> Result<(), VideoError> {
         let mut sink = match writer.sink.take() {
             Some(sink) => sink,
             None => Sink::open(writer.claim.targets(), self.size, context.job.fsync)?,
@@ -181,6 +175,11 @@ impl<'a> Task<'a> {
                     motion,
                     series,
                 };
+                record.warnings.extend(writer.claim.strays(&record));
+                if let Some(warning) = record.warnings.first().filter(|_| context.job.strict) {
+                    let path = shown(&self.video.path);
+                    return Err(VideoError::Other(format!("{path}: {warning} (--strict)")));
+                }
                 writer.claim.publish(&mut record)?;
                 self.close(context);
                 let report = VideoReport::of_record(self.video, Status::Done, record);

@@ -12,6 +12,8 @@ crate::trials![
     it_resizes_only_when_both_sides_are_given,
     one_prefix_for_both_is_refused_with_a_command_that_works,
     the_scripts_lines_work_eight_at_once_into_one_folder,
+    runs_that_share_the_default_prefix_take_turns,
+    its_archives_are_shown_by_folder_or_by_either_axis,
     each_old_name_has_its_defaults,
     a_failed_video_leaves_no_files,
     files_of_a_longer_video_are_kept_with_a_warning,
@@ -112,6 +114,27 @@ fn the_scripts_lines_work_eight_at_once_into_one_folder() {
     }
 }
 
+fn runs_that_share_the_default_prefix_take_turns() {
+    let scratch = Scratch::new();
+    scratch.clip("v.y4m", &Clip::wandering(30, 0));
+    let start = |run| scratch.command(&format!("-f v.y4m -x {run}/x -y {run}/y")).spawn().unwrap();
+    let children: Vec<_> = (0..6).map(start).collect();
+    children.into_iter().for_each(|child| drop(Outcome::wait(child).succeeds()));
+    (1..6).for_each(|run| scratch.assert_same_trees("0", &run.to_string()));
+    assert_eq!(scratch.names("0"), numbered(&["x", "y"], 29));
+    assert_eq!(scratch.names("")[6..35], numbered(&["flow_i"], 29));
+}
+
+fn its_archives_are_shown_by_folder_or_by_either_axis() {
+    let scratch = Scratch::with_clips(&["a.y4m"]);
+    scratch.run("-f a.y4m -x O/flow_x -y O/flow_y -i O/img -o zip -b 2.5").succeeds();
+    for (input, out) in [("O", "o.png"), ("O/flow_x.zip", "x.png"), ("O/flow_y.zip", "y.png")] {
+        scratch.run(&format!("show {input} -b 2.5 -o {out}")).succeeds().says("3 pairs");
+    }
+    assert!(scratch.read("x.png") == scratch.read("y.png"));
+    scratch.run("show O -b 0 -o o.png").exits(2).says("the bound must");
+}
+
 fn each_old_name_has_its_defaults() {
     let scratch = linked();
     let run = |line: &str| Outcome::wait(start(&scratch, line)).succeeds();
@@ -150,6 +173,9 @@ fn a_failed_video_leaves_no_files() {
 fn files_of_a_longer_video_are_kept_with_a_warning() {
     let scratch = Scratch::with_clips(&["a.y4m"]);
     scratch.write("o/x_00004.jpg", "older");
-    scratch.run("-f a.y4m -x o/x -y o/y -i o/i").succeeds().says("x_00004.jpg and later files");
+    scratch.run("-f a.y4m -x o/x -y o/y -i o/i").succeeds().says("x_00004.jpg and any others");
+    scratch.write("p/y_00000.jpg", "older");
+    scratch.run("-f a.y4m -x p/x -y p/y -i p/i --strict").exits(1).says("p/y_00000.jpg");
+    assert_eq!(scratch.names("p"), ["y_00000.jpg"]);
     assert_eq!(scratch.read("o/x_00004.jpg"), b"older");
 }

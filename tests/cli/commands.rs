@@ -1,4 +1,4 @@
-//! `pair`, `verify`, `index`, `doctor` and `bench`.
+//! `pair`, `verify`, `doctor` and `bench`.
 
 use std::fs;
 
@@ -11,8 +11,8 @@ crate::trials![
     pair_writes_flo_and_png,
     pair_names_what_is_wrong,
     verify_finds_missing_changed_and_extra_files,
-    index_numbers_the_class_folders,
-    index_takes_labels_and_order_from_a_list,
+    verify_reports_mixed_settings,
+    a_dropped_video_names_the_record_to_remove,
     doctor_tests_the_cpu_and_lists_the_decoders,
     bench_times_every_stage_and_leaves_nothing,
 ];
@@ -64,28 +64,27 @@ fn verify_finds_missing_changed_and_extra_files() {
     }
 }
 
-fn classes() -> Scratch {
-    let scratch = Scratch::with_clips(&["in/walk/a.y4m", "in/run/b.y4m"]);
-    scratch.clip("in/run/c.y4m", &Clip::wandering(6, 0));
+fn verify_reports_mixed_settings() {
+    let scratch = Scratch::with_clips(&["in/a.y4m", "in/b.y4m", "in/c.y4m"]);
     scratch.extract("in -o out").counts(3, 0, 0);
-    scratch
+    scratch.extract("in/a.y4m -o out -b 5 --size 16x16").counts(1, 0, 0);
+    let problems = scratch.run("verify out").exits(1).stdout;
+    let line = "1 video such as a and 2 videos such as b differ in bound, sampling.";
+    assert!(problems.contains(line), "{problems}");
+    scratch.extract("in -o out").counts(1, 2, 0);
+    scratch.run("verify out").succeeds();
 }
 
-fn index_numbers_the_class_folders() {
-    assert_eq!(classes().run("index out").succeeds().stdout, "run/b 3 0\nrun/c 5 0\nwalk/a 3 1\n");
-}
-
-fn index_takes_labels_and_order_from_a_list() {
-    let scratch = classes();
-    let index = |list: &str| {
-        scratch.write("list.txt", list);
-        scratch.run("index out --list list.txt")
-    };
-    assert_eq!(index("walk/a.y4m 7\r\nc.y4m 12\r\n").succeeds().stdout, "walk/a 3 7\nrun/c 5 12\n");
-    let words = index("path,label\nrun/b.y4m,slow\nrun/c.y4m,fast\n");
-    assert_eq!(words.succeeds().stdout, "run/b 3 1\nrun/c 5 0\n");
-    let partial = index("walk/a.y4m\nswim/d.y4m\n").exits(1).says("swim/d.y4m (line 2)");
-    assert_eq!(partial.stdout, "walk/a 3 1\n");
+fn a_dropped_video_names_the_record_to_remove() {
+    let scratch = Scratch::with_clips(&["a.y4m", "b.y4m"]);
+    scratch.extract("a.y4m b.y4m -o out").counts(2, 0, 0);
+    fs::remove_dir_all(scratch.path("out/a")).unwrap();
+    let problem = scratch.run("verify out").exits(1).stdout;
+    let record = problem.split_whitespace().last().unwrap();
+    scratch.run("index out").exits(1).says(record);
+    fs::remove_file(scratch.path(record)).unwrap();
+    scratch.run("verify out").succeeds().says("1 video complete");
+    assert_eq!(scratch.run("index out").succeeds().stdout, "b 3 0\n");
 }
 
 fn doctor_tests_the_cpu_and_lists_the_decoders() {

@@ -13,8 +13,10 @@ mod extract;
 mod faults;
 mod folders;
 mod gpu;
+mod index;
 mod lists;
 mod openmmlab;
+mod owners;
 mod real;
 mod resume;
 mod scratch;
@@ -96,8 +98,10 @@ fn main() -> std::process::ExitCode {
         faults::trials,
         folders::trials,
         gpu::trials,
+        index::trials,
         lists::trials,
         openmmlab::trials,
+        owners::trials,
         real::trials,
         resume::trials,
         show::trials,

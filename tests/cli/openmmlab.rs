@@ -78,7 +78,7 @@ fn mmaction2s_lines_work_eight_at_once_into_one_folder() {
         at_once(&format!("O/# -a=tvl1 -b=20 -s=1 -o=O -ns=256 -v --if {again}"));
         assert!(scratch.tree("O") == from_images);
     }
-    scratch.run("verify O").succeeds();
+    scratch.run("verify O").succeeds().says("8 videos complete");
     assert!(scratch.run("index O").succeeds().stdout.starts_with("0 5 0\n1 5 0\n"));
 }
 
@@ -148,6 +148,10 @@ fn mistakes_get_their_remedy() {
         ("v.y4m -nw=", "needs a value"),
         ("v.y4m -q", "unknown key '-q'"),
         ("extrakt v.y4m -o out", "'extrakt' is no subcommand"),
+        ("doctr", "Did you mean doctor?"),
+        ("--device cpu doctor", "comes before its options"),
+        ("--device cpu extract v.y4m -o out", "comes before its options"),
+        ("--device cpu extract v.y4m -o out --rgb", "comes before its options"),
     ] {
         scratch.run(line).exits(2).says(remedy);
     }

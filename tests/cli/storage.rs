@@ -194,7 +194,8 @@ fn contradictory_options_are_refused() {
     ] {
         scratch.extract(&format!("a.y4m -o out {options}")).exits(2).says(cause);
     }
-    scratch.extract("a.y4m -o out --layout i3d --size 300x200").counts(0, 0, 1).says("224x224");
+    scratch.extract("a.y4m -o out --layout i3d --size 300x200").exits(2).says("224x224");
+    scratch.extract("a.y4m -o out --layout i3d --short-side 200").exits(2).says("224x224");
 }
 
 fn quality_decides_the_size() {

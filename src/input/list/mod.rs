@@ -3,6 +3,7 @@
 //! The text alone cannot tell `a b.mp4` from a path and a label, so the parser asks which reading
 //! of a line names something that exists.
 
+mod classes;
 mod plain;
 mod table;
 mod text;
@@ -11,6 +12,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+pub use classes::Classes;
 pub use text::is_text;
 
 use crate::text::{cause, path_of, shown};
@@ -50,17 +52,19 @@ impl Entry {
 
 /// The entries of the list at `path`. There is at least one.
 pub fn read(path: &Path, locate: Locate) -> Result<Vec<Entry>, String> {
-    let read = || {
-        let too_large = || format!("it is above the limit of {} GiB. Split it", MAX_BYTES >> 30);
-        let file = File::open(path).map_err(|error| cause(&error))?;
-        if file.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
-            return Err(too_large());
-        }
-        let mut bytes = Vec::new();
-        let length = file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(|e| cause(&e))?;
-        if length as u64 > MAX_BYTES { Err(too_large()) } else { parse(&bytes, locate) }
-    };
-    read().map_err(|problem| format!("cannot read the list {}: {problem}", shown(path)))
+    let entries = read_bytes(path).and_then(|bytes| parse(&bytes, locate));
+    entries.map_err(|problem| format!("cannot read the list {}: {problem}", shown(path)))
+}
+
+fn read_bytes(path: &Path) -> Result<Vec<u8>, String> {
+    let too_large = || format!("it is above the limit of {} GiB. Split it", MAX_BYTES >> 30);
+    let file = File::open(path).map_err(|error| cause(&error))?;
+    if file.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::new();
+    let length = file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(|e| cause(&e))?;
+    if length as u64 > MAX_BYTES { Err(too_large()) } else { Ok(bytes) }
 }
 
 pub fn parse(bytes: &[u8], locate: Locate) -> Result<Vec<Entry>, String> {

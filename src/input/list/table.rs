@@ -10,8 +10,10 @@ use crate::text::path_of;
 /// Titles of the column with the paths, the likeliest first, without case and punctuation.
 const PATH_TITLES: &str = "path filepath videopath relativepath filename videofile file video \
     videoname videos clip clipname clippath folder framedir videoid name";
-const LABEL_TITLES: &str =
-    "label labelid classid class labels classname category action tag target";
+const LABEL_TITLES: &str = "label labelid labelidx labelindex classid classidx classindex class \
+    labels classname category action actionid tag target";
+/// In a table without one of those, a title that holds one of these words.
+const LABEL_WORDS: [&str; 5] = ["label", "class", "category", "target", "cls"];
 /// How many lines of titles and notes may stand above the header.
 const MAX_PREAMBLE: usize = 30;
 
@@ -80,6 +82,8 @@ impl Header {
             {
                 return None;
             }
+            let is_label = |title: &String| LABEL_WORDS.iter().any(|word| title.contains(word));
+            let label = label.or_else(|| titles.iter().position(is_label));
             Some(Self { line, delimiter: (!is_plain).then_some(delimiter), titles, path, label })
         })
     }

@@ -1,0 +1,77 @@
+//! Who else has a right to the files that a video would replace: another record, or the run's
+//! own input.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::{fs, io};
+
+use super::publish::absent_is_fine;
+use super::{Record, Series, WriteError, records};
+use crate::input::{FileId, InputKind, Video, file_id, is_frame};
+use crate::text::shown;
+
+/// The folders of images that a run reads.
+#[derive(Default)]
+pub struct ImageInputs {
+    paths: Vec<PathBuf>,
+    folders: OnceLock<HashSet<FileId>>,
+}
+
+impl ImageInputs {
+    pub fn new(kind: InputKind, videos: &[Video]) -> Self {
+        let videos = if kind == InputKind::Images { videos } else { &[] };
+        let paths = videos.iter().map(|video| video.path.clone()).collect();
+        Self { paths, folders: OnceLock::new() }
+    }
+
+    /// Whether the files of `series` count as frames of one of them.
+    pub fn include(&self, root: &Path, series: &Series) -> bool {
+        let all = || self.paths.iter().filter_map(|path| file_id(path)).collect();
+        !self.paths.is_empty()
+            && series.is_loose()
+            && is_frame(&series.names.get(0))
+            && file_id(&root.join(&series.path))
+                .is_some_and(|folder| self.folders.get_or_init(all).contains(&folder))
+    }
+}
+
+/// The records of a tree by the files that they list. They are read when first asked for.
+#[derive(Default)]
+pub struct Owners(OnceLock<HashMap<PathBuf, Vec<PathBuf>>>);
+
+impl Owners {
+    /// The paths of the records that had files named like those of `series`.
+    pub fn of(&self, root: &Path, series: &Series) -> &[PathBuf] {
+        let read = || {
+            let mut owners = HashMap::<_, Vec<_>>::new();
+            for path in records::all(root).unwrap_or_default() {
+                for series in Record::read(&path).into_iter().flat_map(|record| record.series) {
+                    owners.entry(series.pattern()).or_default().push(path.clone());
+                }
+            }
+            owners
+        };
+        self.0.get_or_init(read).get(&series.pattern()).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// Fails if the record at `path` has files named like those of `wanted`. If those files are gone,
+/// the record goes too, or it would take the new ones for its own.
+pub fn displace(root: &Path, path: &Path, wanted: &[&Series]) -> Result<(), WriteError> {
+    let Ok(other) = Record::read(path) else {
+        return Ok(());
+    };
+    let is_wanted = |series: &&Series| wanted.iter().any(|new| new.pattern() == series.pattern());
+    let shared: Vec<_> = other.series.iter().filter(is_wanted).collect();
+    match shared.iter().find(|series| series.is_there(root)) {
+        Some(series) => {
+            Err(WriteError::at(&root.join(series.pattern()))(io::Error::other(format!(
+                "another run has written {} there. Choose another output folder, or remove its files",
+                shown(&other.name)
+            ))))
+        }
+        None if shared.is_empty() => Ok(()),
+        None => absent_is_fine(fs::remove_file(path)).map_err(WriteError::at(path)),
+    }
+}
