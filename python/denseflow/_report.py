@@ -67,12 +67,18 @@ class Report:
         return [video for video in self.videos if video.status == "failed"]
 
     @property
+    def planned(self) -> list[VideoReport]:
+        """The videos that a dry run would have done."""
+        return [video for video in self.videos if video.status == "planned"]
+
+    @property
     def pairs(self) -> int:
         """The pairs that this run has written."""
         return sum(video.pairs for video in self.done)
 
     def __str__(self) -> str:
         counts = f"{len(self.done)} done, {len(self.skipped)} skipped, {len(self.failed)} failed"
+        counts += f", {len(self.planned)} planned" if self.planned else ""
         return f"{counts}: {self.pairs} pairs in {self.seconds:.1f} s on {self.device}"
 
 

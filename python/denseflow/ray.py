@@ -7,6 +7,7 @@ worker is lost is simply run again.
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import time
@@ -65,7 +66,8 @@ def extract(
         raise UsageError('there is no cluster: call ray.init(address="auto") first')
 
     places = _places(ray.nodes(), options)  # type: ignore[no-untyped-call]
-    job = _Job(paths, os.path.abspath(out), options, shards or _SHARDS_PER_WORKER * len(places))
+    shards = shards or _SHARDS_PER_WORKER * len(places)
+    job = _Job(paths, os.path.abspath(out), options, shards, os.getcwd())
     videos, devices = [], set()
     scheduler = _Scheduler(job, places, retries)
     try:
@@ -90,6 +92,7 @@ class _Job:
     out: str
     options: ExtractOptions
     shards: int
+    folder: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +128,9 @@ class _Worker:
     """The actor. Ray lets it see only its own GPU."""
 
     def __init__(self, job: _Job, place: _Place) -> None:
+        # A list's relative paths are tried in the working folder, if this node has the driver's.
+        with contextlib.suppress(OSError):
+            os.chdir(job.folder)
         self.job = job
         self.options = job.options.copy()
         self.options["device"] = "cuda" if place.gpus else "cpu"

@@ -129,6 +129,17 @@ def test_a_cpu_engine_survives_a_fork_and_an_open_video_explains_itself():
     assert refusal.startswith("ForkError this video or engine was opened before")
 
 
+def test_a_fork_in_the_middle_of_decoding_is_explained(tmp_path):
+    script = f"""
+        read = lambda: len(list(denseflow.iter_flow(SAMPLE, **QUICK)))
+        denseflow.extract(SAMPLE, "{tmp_path}", on_video=lambda _: in_a_fork(read), **QUICK)
+        in_a_fork(read)
+    """
+    during, after = python(IN_A_FORK + script, timeout=HANG).splitlines()
+    assert during.startswith("ForkError this process cannot read videos")
+    assert after == "5"
+
+
 def test_a_fork_after_cuda_has_started_is_explained(tmp_path, fake_driver):
     script = f"""
         import ctypes

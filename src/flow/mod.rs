@@ -1,7 +1,10 @@
 //! Optical flow between grey frames: the parameters, one [`Engine`] interface, and the three
 //! engines behind it. Nothing here knows of files, videos or flags.
 
+// The engines themselves are public only for the tests. `Engines` opens them for users.
+#[doc(hidden)]
 pub mod cpu;
+#[doc(hidden)]
 pub mod cuda;
 mod engine;
 mod error;
@@ -9,9 +12,11 @@ mod field;
 mod filters;
 mod params;
 mod plane;
+#[doc(hidden)]
 pub mod reference;
 mod warped;
 
+pub use cuda::{CudaError, DriverCode, GpuInfo};
 pub use engine::{Cancel, Engine, LeastTime, Pair};
 pub use error::FlowError;
 pub use field::{Field, FieldKind, Flow, QuantisedFlow};
@@ -19,4 +24,4 @@ pub use params::{
     BroxParams, FarnebackParams, Method, ParamError, Params, Pyramid, Setting, Tvl1Params, Window,
 };
 pub use plane::{Frame, Plane, Size};
-pub use warped::WarpedEngine;
+pub(crate) use warped::WarpedEngine;

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use super::TICK;
 use super::arrays::{Fields, Frames, float};
 use super::errors::{self, UsageError};
-use super::fork::{self, Unforked};
+use super::fork::{self, Decoding, Unforked};
 use crate::cli::keywords;
 use crate::flow::{Cancel, FieldKind, Method, Size};
 use crate::input::within_limits;
@@ -142,14 +142,14 @@ impl Video {
     ) -> PyResult<Self> {
         let sampling = keywords::sampling(arguments)?;
         let open = engine.get().open(py)?;
-        let engines = open.engines.clone();
+        let (engines, _decoding) = (open.engines.clone(), Decoding::begin()?);
         let fields = py.detach(|| VideoFlow::open(&path, &sampling, FieldKind::Float, engines))?;
         Ok(Self { path, engine, reading: Unforked::new((Mutex::new(fields), open)) })
     }
 
     /// The next field, or `None` after the last.
     fn read<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyArrayDyn<f32>>>> {
-        let (video, open) = self.reading.get()?;
+        let ((video, open), _decoding) = (self.reading.get()?, Decoding::begin()?);
         let next = |_: &Cancel| {
             let Some(flow) = lock(video).next().transpose()?.map(float) else {
                 return Ok(None);

@@ -1,16 +1,15 @@
-//! What does not survive a fork: the GPU driver, and whatever is open.
+//! What does not survive a fork: the GPU driver, the decoders' locks, and whatever is open.
 
 use std::mem::ManuallyDrop;
 use std::process;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use cudarc::driver::DriverError;
 use cudarc::driver::sys::CUresult;
 use pyo3::PyResult;
 
 use super::errors::ForkError;
 use crate::Device;
-use crate::flow::cuda::{self, CudaError};
+use crate::flow::cuda::{self, CudaError, DriverCode};
 
 /// The process in which this module has started the driver, or 0.
 static DRIVER_PROCESS: AtomicU32 = AtomicU32::new(0);
@@ -28,9 +27,7 @@ pub fn check_gpu(device: &Device) -> PyResult<()> {
                 false
             }
             // The driver's answer when another library, such as PyTorch, started it in the parent.
-            Err(CudaError::NoGpu(DriverError(code))) => {
-                code == CUresult::CUDA_ERROR_NOT_INITIALIZED
-            }
+            Err(CudaError::NoGpu(DriverCode(code))) => code == CUresult::CUDA_ERROR_NOT_INITIALIZED,
             Err(_) => false,
         },
     };
@@ -42,6 +39,34 @@ pub fn check_gpu(device: &Device) -> PyResult<()> {
          workers with \"spawn\", as in DataLoader(..., multiprocessing_context=\"spawn\"), or use \
          device=\"cpu\"",
     ))
+}
+
+/// A process's number in the upper half, and its [`Decoding`] calls in the lower.
+static DECODING: AtomicU64 = AtomicU64::new(0);
+
+/// A call that may hold a global lock of OpenCV or FFmpeg, which a forked child never gets.
+pub struct Decoding(());
+
+impl Decoding {
+    pub fn begin() -> PyResult<Self> {
+        let own = u64::from(process::id()) << 32;
+        let begun = DECODING.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |state| {
+            let calls = u64::from(state as u32);
+            (calls == 0 || state - calls == own).then_some(own + calls + 1)
+        });
+        begun.map(|_| Self(())).map_err(|_| {
+            ForkError::new_err(
+                "this process cannot read videos: it was forked while another thread was reading \
+                 one. Start workers with \"spawn\", or before that thread",
+            )
+        })
+    }
+}
+
+impl Drop for Decoding {
+    fn drop(&mut self) {
+        DECODING.fetch_sub(1, Ordering::SeqCst);
+    }
 }
 
 /// A value that only the process that made it may use or drop.

@@ -47,6 +47,7 @@ fn check_job(arguments: Vec<OsString>) -> PyResult<()> {
 #[pyfunction]
 fn extract(py: Python<'_>, arguments: Vec<OsString>, on_video: Py<PyAny>) -> PyResult<String> {
     let job = cli::keywords::job(arguments)?;
+    let _decoding = fork::Decoding::begin()?;
     let (cancel, mut raised) = (Cancel::default(), None);
     let tell = |py: Python<'_>, event: Event<'_>| match event {
         Event::Notice(text) => errors::warn(py, text),

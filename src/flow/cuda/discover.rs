@@ -5,7 +5,7 @@ use std::fmt;
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 
-use super::CudaError;
+use super::{CudaError, DriverCode};
 
 /// A GPU and the driver that runs it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,7 +42,7 @@ pub fn gpus() -> Result<Vec<GpuInfo>, CudaError> {
         0 => Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)),
         count => (0..count).map(inspect).collect(),
     };
-    list().map_err(CudaError::NoGpu)
+    list().map_err(|error| CudaError::NoGpu(DriverCode(error.0)))
 }
 
 fn inspect(ordinal: i32) -> Result<GpuInfo, DriverError> {

@@ -8,6 +8,10 @@ use cudarc::driver::sys::CUresult;
 use super::GpuInfo;
 use crate::flow::{ParamError, Size};
 
+/// The driver's answer to a call that failed.
+#[derive(Debug)]
+pub struct DriverCode(pub(crate) CUresult);
+
 /// Why a GPU cannot be used, or failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -17,7 +21,7 @@ pub enum CudaError {
     NoDriver,
     /// The driver is there, but gives no GPU.
     #[error("the NVIDIA driver gives no GPU: {}. {}", describe(.0), remedy(.0))]
-    NoGpu(DriverError),
+    NoGpu(DriverCode),
     /// A GPU number past the last one.
     #[error("there is no GPU {ordinal}: this machine has {} ({})", gpus.len(), list(gpus))]
     NoSuchGpu {
@@ -47,20 +51,24 @@ pub enum CudaError {
         available: usize,
     },
     /// A call of the driver or a kernel failed.
-    #[error("{operation} failed on {gpu}: {}. {}", describe(source), remedy(source))]
+    #[error("{operation} failed on {gpu}: {}. {}", describe(code), remedy(code))]
     Call {
         /// What was being done, with the kernel's name if one was involved.
         operation: String,
         /// The GPU.
         gpu: Box<GpuInfo>,
         /// The driver's answer.
-        source: DriverError,
+        code: DriverCode,
     },
 }
 
 impl CudaError {
     pub(super) fn call(operation: impl ToString, gpu: &GpuInfo, source: DriverError) -> Self {
-        Self::Call { operation: operation.to_string(), gpu: Box::new(gpu.clone()), source }
+        Self::Call {
+            operation: operation.to_string(),
+            gpu: Box::new(gpu.clone()),
+            code: DriverCode(source.0),
+        }
     }
 }
 
@@ -79,12 +87,12 @@ fn list(gpus: &[GpuInfo]) -> String {
     entries.join(", ")
 }
 
-/// The error's constant. `DriverError`'s own `Display` would call into the driver.
-fn describe(error: &DriverError) -> String {
+/// The error's constant. Its text would need another call into the driver.
+fn describe(error: &DriverCode) -> String {
     format!("{:?}", error.0)
 }
 
-fn remedy(error: &DriverError) -> &'static str {
+fn remedy(error: &DriverCode) -> &'static str {
     use CUresult::*;
     match error.0 {
         CUDA_ERROR_NO_DEVICE | CUDA_ERROR_INVALID_DEVICE => {

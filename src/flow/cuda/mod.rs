@@ -21,7 +21,7 @@ use std::sync::Arc;
 use self::device::Device;
 pub use self::discover::{GpuInfo, gpus};
 use self::engine::{Algorithm, CudaEngine};
-pub use self::error::CudaError;
+pub use self::error::{CudaError, DriverCode};
 use self::field::FieldKernels;
 use self::limits::Limits;
 use self::pool::Pool;

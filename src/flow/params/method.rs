@@ -13,7 +13,7 @@ pub struct Method {
     /// The algorithm.
     #[serde(flatten)]
     pub params: Params,
-    /// Whether the flow is that of a [`WarpedEngine`](crate::flow::WarpedEngine).
+    /// Whether the camera's motion is removed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub warp: bool,
 }
