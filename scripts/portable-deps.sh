@@ -21,7 +21,7 @@ fetch_distribution_source() {
     mkdir -p "$apt"/{none,lists/partial,cache}
     # shellcheck disable=SC2016  # apt expands these fields itself
     apt-get indextargets --format '$(ORIGIN) $(REPO_URI) $(RELEASE) $(COMPONENT)' 'Created-By: Packages' |
-      awk '$1 ~ /^(Debian|Ubuntu)$/ && NF == 4 && $3 !~ /-/ { print "deb-src", $2, $3, $4 }' | sort -u >"$apt/sources.list"
+      awk '$1 ~ /^(Debian|Ubuntu)$/ && NF == 4 && $3 !~ /-(backports|proposed)/ { print "deb-src", $2, $3, $4 }' | sort -u >"$apt/sources.list"
     apt-get "${options[@]}" update
   fi
   mkdir -p "$work/download/$1"
@@ -47,7 +47,7 @@ build_ffmpeg() {
   cd "$work/ffmpeg"
   ./configure --prefix="$prefix" --disable-everything --disable-autodetect --disable-network \
     --disable-programs --disable-doc --disable-debug --disable-avdevice --disable-avfilter \
-    --disable-swresample --disable-postproc --enable-pic --enable-zlib --enable-libdav1d \
+    --disable-swresample --enable-pic --enable-zlib --enable-libdav1d \
     --enable-protocol=file --enable-parsers --enable-bsf=extract_extradata \
     --enable-demuxer="$demuxers" --enable-decoder="$decoders" --pkg-config-flags=--static
   make -j"$(nproc)" install
