@@ -11,22 +11,28 @@ prefix=$cache/static
 work=$prefix/work
 export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig
 
-# Unpacks the distribution's source package $1 into $work/$1. The private apt state spares the
-# user from enabling deb-src for the whole system.
-fetch_distribution_source() {
+# Downloads the distribution's source package $1, from the suites whose names do not match $2. The
+# private apt state spares the user from enabling deb-src for the whole system.
+download_source() {
   local apt=$work/apt
   local options=(-o "Dir::Etc::SourceList=$apt/sources.list" -o "Dir::Etc::SourceParts=$apt/none"
     -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt/cache" -o "APT::Sandbox::User=$(id -un)")
-  if [ ! -d "$apt" ]; then
-    mkdir -p "$apt"/{none,lists/partial,cache}
-    # shellcheck disable=SC2016  # apt expands these fields itself
-    apt-get indextargets --format '$(ORIGIN) $(REPO_URI) $(RELEASE) $(COMPONENT)' 'Created-By: Packages' |
-      awk '$1 ~ /^(Debian|Ubuntu)$/ && NF == 4 && $3 !~ /-(backports|proposed)/ { print "deb-src", $2, $3, $4 }' | sort -u >"$apt/sources.list"
-    apt-get "${options[@]}" update
+  rm -rf "$apt" "$work/download"
+  mkdir -p "$apt"/{none,lists/partial,cache} "$work/download"
+  # shellcheck disable=SC2016  # apt expands these fields itself
+  apt-get indextargets --format '$(ORIGIN) $(REPO_URI) $(RELEASE) $(COMPONENT)' 'Created-By: Packages' |
+    awk -v skipped="$2" '$1 ~ /^(Debian|Ubuntu)$/ && NF == 4 && $3 !~ skipped { print "deb-src", $2, $3, $4 }' |
+    sort -u >"$apt/sources.list"
+  apt-get "${options[@]}" update && (cd "$work/download" && apt-get "${options[@]}" source --download-only "$1")
+}
+
+# Unpacks the source package $1 into $work/$1.
+fetch_distribution_source() {
+  if ! download_source "$1" '-(backports|proposed)'; then
+    echo "warning: the updated source of $1 cannot be fetched, so this takes the release's" >&2
+    download_source "$1" -
   fi
-  mkdir -p "$work/download/$1"
-  (cd "$work/download/$1" && apt-get "${options[@]}" source --download-only "$1")
-  dpkg-source --no-check -x "$work/download/$1"/*.dsc "$work/$1"
+  dpkg-source --no-check -x "$work/download"/*.dsc "$work/$1"
 }
 
 build_dav1d() {
