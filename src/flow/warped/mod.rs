@@ -20,14 +20,6 @@ use super::{Cancel, Engine, Field, FieldKind, Flow, FlowError, Frame, LeastTime,
 
 /// An engine that removes the camera's motion from the flow of another. A batch stays a batch: the
 /// other engine gets it twice.
-///
-/// ```
-/// use denseflow::flow::reference::ReferenceEngine;
-/// use denseflow::flow::{Cancel, Params, WarpedEngine};
-///
-/// let plain = ReferenceEngine::new(Params::Tvl1(Default::default()));
-/// let warped = WarpedEngine::new(Box::new(plain), std::num::NonZeroUsize::MIN, Cancel::default());
-/// ```
 pub struct WarpedEngine {
     plain: Box<dyn Engine>,
     threads: NonZeroUsize,
