@@ -17,7 +17,7 @@ mod decode;
 mod device;
 mod encode;
 mod engines;
-mod memory;
+pub(crate) mod memory;
 mod queue;
 mod report;
 mod stages;
