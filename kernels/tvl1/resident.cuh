@@ -22,9 +22,6 @@ struct Tvl1Resident {
 // The edges from the band below lie behind the records.
 DEVICE Edge *lowest_links() { return (Edge *)(records + blockDim.x); }
 
-// The courier and the other warps meet here from different code.
-DEVICE void meet() { asm volatile("bar.sync 0;" ::: "memory"); }
-
 // One iteration, as the warps with patches run it.
 struct Worker {
     const Tvl1Resident &args;
@@ -55,14 +52,14 @@ struct Courier {
         if (neighbours.above.threads > 0) {
             fetch_edges(neighbours.mailbox + COMING_DOWN * args.across, args.across, neighbours.tag ^ TAG,
                         [](int column) -> Edge & { return records[column].upper_link; });
-            neighbours.above.give();
         }
+        meet();
         meet();
         if (neighbours.below.threads > 0) {
             fetch_edges(neighbours.mailbox + (MAILBOX_LINES + GOING_UP) * args.across, args.across, neighbours.tag,
                         [](int column) -> Edge & { return lowest_links()[column]; });
-            neighbours.below.give();
         }
+        meet();
         neighbours.tag ^= TAG;
         if (checked && threadIdx.x % 32 == 0) {
             const int warps = args.team_size * (blockDim.x / 32 - 1);

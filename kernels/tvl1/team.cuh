@@ -59,8 +59,12 @@ DEVICE void fetch_edges(const uint4 *from, int across, unsigned tag, Placer plac
     __syncwarp();
 }
 
-// The barrier at which the courier hands one row of edges to the warps that need it.
-template <int id>
+// The courier and the other warps meet here from different code.
+DEVICE void meet() { asm volatile("bar.sync 0;" ::: "memory"); }
+
+// The courier's passing of one row of edges to the warps that need it. The whole block meets for
+// it. A barrier of only its `threads` makes TV-L1 a fifth faster, but racecheck then reports
+// hazards, even between accesses that a barrier of the whole block separates.
 struct Handover {
     int threads;  // those warps and the courier, or 0 if the calling warp takes no part
 
@@ -70,12 +74,6 @@ struct Handover {
         const bool takes_part = exists && (is_courier || (warp >= first / 32 && warp <= last / 32));
         threads = takes_part ? 32 * (last / 32 - first / 32 + 2) : 0;
     }
-
-    METHOD void give() const { asm volatile("bar.arrive %0, %1;" ::"n"(id), "r"(threads) : "memory"); }
-
-    METHOD void take() const {
-        if (threads > 0) asm volatile("bar.sync %0, %1;" ::"n"(id), "r"(threads) : "memory");
-    }
 };
 
 // A thread's dealings with the bands above and below.
@@ -83,12 +81,11 @@ struct Neighbours {
     uint4 *mailbox;  // the band's, at this thread's column
     int across;
     bool is_top, is_bottom;
-    Handover<1> above;
-    Handover<2> below;
+    Handover above, below;
     unsigned tag;
 
-    METHOD void await_above() const { above.take(); }
-    METHOD void await_below() const { below.take(); }
+    METHOD void await_above() const { meet(); }
+    METHOD void await_below() const { meet(); }
 
     METHOD void send_up(const Edge &edge) const {
         if (is_top) send(GOING_UP, edge);
