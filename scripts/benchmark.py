@@ -68,7 +68,6 @@ class Setup:
 
     program: Path
     peer: Path | None
-    algorithms: list[str]
     clips: list[Path]
     scratch: Path
 
@@ -128,7 +127,7 @@ def gpu(setup: Setup) -> Iterator[Row]:
         sys.exit("the gpu table needs --peer")
     yield "Pairs/s", "End to end", "Flow only", "OpenCV", "1080p", "OpenCV", "Of the card's limit"
     folder = setup.copies(setup.clips, COPIES)
-    for algorithm in setup.algorithms:
+    for algorithm, name in NAMES.items():
         one, flows = setup.gpu_peer(algorithm, SMALL, FEW_FRAMES, 1)
         setup.check_agreement(algorithm, "cuda:0", flows)
         tried = {n: setup.gpu_peer(algorithm, SMALL, FEW_FRAMES, n)[0] for n in (2, 4, 8)}
@@ -141,7 +140,7 @@ def gpu(setup: Setup) -> Iterator[Row]:
         frames = 3 if algorithm == "brox" else FEW_FRAMES
         large = setup.flow_only(*options, "--frames", frames, size=LARGE)
         yield (
-            NAMES[algorithm],
+            name,
             setup.end_to_end(folder, "-a", algorithm),
             small["rates"]["flow"],
             f"{peer:,.0f} ({streams} stream{'s' * (streams > 1)})",
@@ -235,14 +234,13 @@ def main() -> None:
     parser.add_argument("clips", type=Path, help="a video, or a folder of .avi and .mp4 files")
     parser.add_argument("tables", nargs="+", choices=TABLES)
     parser.add_argument("--peer", type=Path, help="the program of scripts/peer/build.sh")
-    parser.add_argument("-a", nargs="+", choices=NAMES, default=[*NAMES], help="for the gpu table")
     arguments = parser.parse_args()
     source = arguments.clips.resolve()
     clips = [source] if source.is_file() else sorted([*source.glob("*.avi"), *source.glob("*.mp4")])
     if not clips:
         sys.exit(f"there are no clips in {source}")
     with tempfile.TemporaryDirectory() as scratch:
-        setup = Setup(arguments.program.resolve(), arguments.peer, arguments.a, clips, Path(scratch))
+        setup = Setup(arguments.program.resolve(), arguments.peer, clips, Path(scratch))
         for table in arguments.tables:
             for index, row in enumerate(TABLES[table](setup)):
                 print("|", " | ".join(map(cell, row)), "|", flush=True)

@@ -58,7 +58,6 @@ impl Arguments {
         job.settings.sampling.frames = self.frames.map(|frames| frames as usize);
         job.resources = self.resources.on_one_gpu(0);
 
-        super::process::reuse_large_frames(&job.resources);
         let bench = pipeline::bench(&job, method, self.repeat.map(|n| n.get().into()), cancel)?;
         bench.notices.iter().for_each(|text| console::say(format_args!("note: {text}")));
         if self.json { console::print_json(&bench) } else { print(&bench) }?;

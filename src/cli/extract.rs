@@ -148,7 +148,6 @@ impl Request {
         let mut report = reporting.report.as_deref().map(open).transpose()?;
         let mut report_error = None;
         let mut console = Console::new(job, reporting);
-        super::process::reuse_large_frames(&job.resources);
         let result = crate::run(job, cancel, |event| {
             if let Some(file) = &mut report
                 && let Err(error) = file.add(&event)

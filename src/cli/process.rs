@@ -1,28 +1,21 @@
 //! What belongs to the whole process: signals, the allocator and limits.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::{Exit, console};
-use crate::Resources;
 use crate::flow::Cancel;
-use crate::pipeline::memory;
 
 /// How long a run has to clear up after a signal. What it leaves, the next run clears.
 const GRACE: Duration = Duration::from_millis(1500);
-
-/// Whether the allocator is ours to tune.
-static IS_TUNED: AtomicBool = AtomicBool::new(false);
 
 /// Sets up the allocator and the limits for a process that does nothing but extraction.
 ///
 /// # Safety
 /// No other thread may exist yet.
 pub unsafe fn tune_process() {
-    IS_TUNED.store(true, Ordering::Relaxed);
     // SAFETY: no other thread is allocating, and these calls take plain numbers.
     #[cfg(target_env = "gnu")]
     unsafe {
@@ -42,21 +35,6 @@ pub unsafe fn tune_process() {
         if libc::getrlimit(libc::RLIMIT_NOFILE, &mut files) == 0 {
             files.rlim_cur = files.rlim_max;
             libc::setrlimit(libc::RLIMIT_NOFILE, &files);
-        }
-    }
-}
-
-/// Lets the heap keep and reuse frames of up to 1080p, unless memory is limited. On a virtual
-/// machine, fresh pages for such a field take longer than a GPU needs to compute it.
-pub fn reuse_large_frames(resources: &Resources) {
-    if IS_TUNED.load(Ordering::Relaxed)
-        && resources.memory.or_else(memory::container_limit).is_none()
-    {
-        // SAFETY: these calls take plain numbers, and the run's threads have not started.
-        #[cfg(target_env = "gnu")]
-        unsafe {
-            libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
-            libc::mallopt(libc::M_TRIM_THRESHOLD, 64 << 20);
         }
     }
 }

@@ -17,7 +17,7 @@ mod decode;
 mod device;
 mod encode;
 mod engines;
-pub(crate) mod memory;
+mod memory;
 mod queue;
 mod report;
 mod stages;
