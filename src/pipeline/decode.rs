@@ -13,7 +13,7 @@ use crate::input::{Clip, InputError, Video};
 /// What a decoder is taken to need before it has seen a video: enough for 1080p.
 const FIRST_GUESS: usize = 56 << 20;
 /// More threads within one decoder cost memory and gain little.
-const MAX_CODEC_THREADS: usize = 8;
+const MAX_CODEC_THREADS: usize = 4;
 
 pub fn work<'a>(
     context: &Context<'a>,
