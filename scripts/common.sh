@@ -28,6 +28,14 @@ conda_install() {
   "$conda" create --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
 }
 
+venv=$cache/venv
+
+# Installs the requirements file $1 into the virtual environment $venv.
+pip_install() {
+  [ -e "$venv/bin/pip" ] || python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet --no-compile --requirement "$1"
+}
+
 # Installs those of the Debian or Ubuntu packages $@ that are missing.
 apt_install() {
   local missing=() package apt_get=(env DEBIAN_FRONTEND=noninteractive apt-get)

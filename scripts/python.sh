@@ -10,9 +10,7 @@ cd "$(dirname "$0")/.."
 # shellcheck source=scripts/common.sh
 . scripts/common.sh
 
-venv=$cache/venv
-[ -e "$venv/bin/pip" ] || python3 -m venv "$venv"
-"$venv/bin/pip" install --quiet --no-compile --requirement python/requirements-dev.txt
+pip_install python/requirements-dev.txt
 
 lint() {
   "$venv/bin/ruff" check

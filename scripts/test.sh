@@ -10,8 +10,6 @@ install_build_packages
 apt_install ffmpeg python3-venv
 cargo test --release --locked -- --format terse
 
-venv=$cache/venv
-[ -e "$venv/bin/pip" ] || python3 -m venv "$venv"
-"$venv/bin/pip" install --quiet --no-compile --requirement tests/formats/requirements.txt
+pip_install tests/formats/requirements.txt
 # The settings in pyproject.toml are for the Python package's tests.
 "$venv/bin/pytest" --quiet --override-ini filterwarnings= tests/formats
