@@ -5,7 +5,7 @@ use std::process::Command;
 
 use denseflow::flow::{Params, Size};
 
-use crate::clips::{Clip, difference, motion, read_grey};
+use crate::clips::{Clip, motion, read_grey};
 use crate::data;
 use crate::scratch::{Outcome, Scratch, numbered, program};
 
@@ -204,12 +204,7 @@ fn check_brox(device: &str) {
     let scratch = Scratch::new();
     let line = format!("-x x -y y -b 20 -t 2 --device {device} -f");
     scratch.run_with(&line, data("openmmlab/input/walk/pan.avi")).succeeds().says("5 pairs, brox");
-    for (axis, index) in ["x", "y"].into_iter().flat_map(|a| (0..5).map(move |i| (a, i))) {
-        let ours = read_grey(&scratch.path(format!("{axis}_{:05}.jpg", index + 1)));
-        let theirs = data(&format!("openmmlab/expected/brox/pan/flow_{axis}_{index:05}.jpg"));
-        let difference = difference(&ours, &read_grey(&theirs));
-        assert!(difference <= 0.25, "{axis} of pair {index} is {difference} grey levels off");
-    }
+    crate::real::assert_agrees_with_openmmlab(&scratch.path(""), "", "expected/brox/pan", 5);
 }
 
 fn brox_agrees_with_openmmlab() {

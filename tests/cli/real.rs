@@ -1,6 +1,7 @@
 //! Real clips, from `DENSEFLOW_TEST_DATA`.
 
 use std::fs;
+use std::path::Path;
 
 use crate::clips::{difference, read_grey};
 use crate::data;
@@ -20,9 +21,14 @@ pub fn check_cricket(device: &str) {
     scratch.run_with(&format!("extract -o out --device {device}"), data(CRICKET)).succeeds();
     let folder = scratch.path("out/v_CricketShot_g04_c01");
     assert_eq!(scratch.names(&folder), numbered(&["flow_x", "flow_y"], 79));
-    for (axis, index) in ["x", "y"].into_iter().flat_map(|a| (0..79).map(move |i| (a, i))) {
-        let ours = read_grey(&folder.join(format!("flow_{axis}_{:05}.jpg", index + 1)));
-        let theirs = data(&format!("openmmlab/cricket-tvl1-b20/flow_{axis}_{index:05}.jpg"));
+    assert_agrees_with_openmmlab(&folder, "flow_", "cricket-tvl1-b20", 79);
+}
+
+/// Our files, which count from 1, against that tool's in its folder `case`, which count from 0.
+pub fn assert_agrees_with_openmmlab(folder: &Path, prefix: &str, case: &str, pairs: usize) {
+    for (axis, index) in ["x", "y"].into_iter().flat_map(|a| (0..pairs).map(move |i| (a, i))) {
+        let ours = read_grey(&folder.join(format!("{prefix}{axis}_{:05}.jpg", index + 1)));
+        let theirs = data(&format!("openmmlab/{case}/flow_{axis}_{index:05}.jpg"));
         let difference = difference(&ours, &read_grey(&theirs));
         assert!(difference <= 0.25, "{axis} of pair {index} is {difference} grey levels off");
     }
