@@ -1,16 +1,17 @@
 //! Turns one sample into bytes, in any order and on any thread. `decode.rs` is the way back.
 
+use fearless_simd::Level;
 use half::f16;
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::{ExtendedColorType, ImageEncoder};
-use opencv::core::{ToInputArray, Vector};
-use opencv::imgcodecs;
 
 use super::format::I3D_CROP;
+use super::jpeg::JpegEncoder;
 use super::{Coding, Dtype, Kind, Motion, Stream};
 use crate::Settings;
+use crate::flow::cpu::SimdLevel;
 use crate::flow::{Field, Flow, Plane, QuantisedFlow, Size};
-use crate::input::{Picture, mat_of};
+use crate::input::Picture;
 
 pub const FLO_MARK: [u8; 4] = *b"PIEH";
 
@@ -38,19 +39,20 @@ pub struct Encoder {
     kinds: Vec<Kind>,
     bound: f32,
     is_bounded: bool,
-    options: Vector<i32>,
-    buffer: Vector<u8>,
+    level: Level,
+    jpeg: JpegEncoder,
 }
 
 impl Encoder {
     pub fn new(settings: &Settings) -> Self {
-        let options = [imgcodecs::IMWRITE_JPEG_QUALITY, settings.storage.quality.into()];
+        // Every level gives the same bytes, so only an engine complains of an unknown one.
+        let level = SimdLevel::selected().map_or_else(|_| Level::new(), SimdLevel::level);
         Self {
             kinds: settings.kinds(),
             bound: settings.bound,
             is_bounded: settings.storage.flow_coding().is_bounded(),
-            options: Vector::from_slice(&options),
-            buffer: Vector::new(),
+            level,
+            jpeg: JpegEncoder::new(settings.storage.quality, level),
         }
     }
 
@@ -60,6 +62,9 @@ impl Encoder {
         field: Option<&Field>,
         colour: Option<&Picture>,
     ) -> Result<Encoded, EncodeError> {
+        // This comes first because its square roots hide the wait for the field's memory.
+        let bound = self.is_bounded.then_some(self.bound);
+        let motion = field.map(|field| Motion::of(self.level, field, bound));
         let entries = (0..self.kinds.len()).map(|index| match (self.kinds[index], field, colour) {
             (Kind { stream: Stream::Image, coding, .. }, _, Some(frame)) => {
                 self.frame(coding, frame)
@@ -68,9 +73,7 @@ impl Encoder {
             (kind, Some(Field::Float(flow)), _) => self.float(kind, flow),
             _ => unreachable!("a sample has a picture for each stream"),
         });
-        let entries = entries.collect::<Result<_, _>>()?;
-        let bound = self.is_bounded.then_some(self.bound);
-        Ok(Encoded { entries, motion: field.map(|field| Motion::of(field, bound)) })
+        Ok(Encoded { entries: entries.collect::<Result<_, _>>()?, motion })
     }
 
     fn frame(&mut self, coding: Coding, frame: &Picture) -> Bytes {
@@ -81,14 +84,14 @@ impl Encoder {
                 let bytes = centre(frame.size())?.flat_map(|pixel| &rgb[3 * pixel..][..3]);
                 Ok(bytes.flat_map(|&byte| (f32::from(byte) / 127.5 - 1.0).to_le_bytes()).collect())
             }
-            _ => self.jpeg(frame.mat()),
+            _ => Ok(self.jpeg.picture(frame.mat())?),
         }
     }
 
     fn quantised(&mut self, kind: Kind, flow: &QuantisedFlow) -> Bytes {
         let plane = if kind.stream == Stream::X { &flow.x } else { &flow.y };
         match kind.coding {
-            Coding::Jpeg => self.jpeg(&mat_of(plane)?),
+            Coding::Jpeg => Ok(self.jpeg.grey(plane)?),
             Coding::Png => png(plane.samples(), plane.size(), ExtendedColorType::L8),
             _ => Ok(interleave(&flow.x, &flow.y, |byte| [byte])),
         }
@@ -109,14 +112,6 @@ impl Encoder {
                 .collect(),
             _ => interleave(u, v, f32::to_le_bytes),
         })
-    }
-
-    /// OpenCV's encoder, because it gives the very bytes that the tools we replace write.
-    fn jpeg(&mut self, image: &impl ToInputArray) -> Bytes {
-        if !imgcodecs::imencode(".jpg", image, &mut self.buffer, &self.options)? {
-            return Err(opencv::Error::new(opencv::core::StsError, "the encoder failed").into());
-        }
-        Ok(self.buffer.as_slice().to_vec())
     }
 }
 

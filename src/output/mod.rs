@@ -11,6 +11,7 @@ mod encode;
 mod error;
 mod format;
 mod index;
+mod jpeg;
 mod labels;
 mod layout;
 mod lock;

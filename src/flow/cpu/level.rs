@@ -43,6 +43,11 @@ impl SimdLevel {
         self.name
     }
 
+    /// What `dispatch!` takes.
+    pub fn level(self) -> Level {
+        self.level
+    }
+
     /// An empty name stands for the highest level.
     fn named(name: &str) -> Result<Self, String> {
         let levels = Self::available();
