@@ -1,7 +1,7 @@
 //! Compiles the little C that calls FFmpeg directly, against the installed headers.
 
 fn main() {
-    let sources = ["src/input/container.c", "src/input/codec.c"];
+    let sources = ["src/input/codec.c", "src/input/container.c", "src/input/demuxer.c"];
     for source in sources {
         println!("cargo::rerun-if-changed={source}");
     }

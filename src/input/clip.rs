@@ -6,11 +6,19 @@ use std::sync::Arc;
 
 use super::frames::{Frames, Source};
 use super::images::ImageFolder;
-use super::picture::{Converter, Picture};
+use super::picture::{Converted, Converter, Picture};
 use super::sampling::within_limits;
+use super::segments::{MIN_UNDER_WAY, Plan};
 use super::video::VideoFile;
 use super::{InputError, InputKind, Sampling};
 use crate::flow::{Cancel, Frame, Pair, Size};
+
+/// A shorter video has too few key frames to keep several threads busy.
+const MIN_FRAMES_TO_SPREAD: usize = 1000;
+/// The frames that a thread can use room for: its part of the segments that are under way.
+const FRAMES_PER_THREAD: usize = 400;
+/// The same for their packets.
+const PACKET_BYTES: usize = 16 << 20;
 
 /// What each sample holds.
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +29,10 @@ pub struct Wanted {
 
 impl Wanted {
     pub const PAIRS: Self = Self { pairs: true, colour: false };
+
+    pub(super) fn bytes_per_pixel(self) -> usize {
+        usize::from(self.pairs) + 3 * usize::from(self.colour)
+    }
 }
 
 /// What becomes one number in the output.
@@ -60,7 +72,7 @@ impl Clip {
             return Err(InputError::TooLarge(size));
         }
         Ok(Self {
-            frames: Frames::new(source, sampling.fps)?,
+            frames: Frames::new(source, sampling.fps),
             converter: Converter::new(size, sampling.colour_first),
             sampling: sampling.clone(),
             wanted,
@@ -79,6 +91,29 @@ impl Clip {
     /// An estimate of the bytes that the clip holds while it is read.
     pub fn memory(&self) -> usize {
         self.frames.source.memory() + (self.span() / self.sampling.stride + 1) * self.size().area()
+    }
+
+    /// Before the first sample: spreads a long video over up to `threads`, within `bytes` more
+    /// memory, where that gains something. Returns the bytes that this takes.
+    pub fn spread(&mut self, threads: usize, bytes: usize) -> usize {
+        let source = &mut self.frames.source;
+        let frames = source.expected_frames().min(self.sampling.frames.unwrap_or(usize::MAX));
+        let codec_bytes = source.memory();
+        let frame_bytes = self.converter.size().area() * self.wanted.bytes_per_pixel();
+        let each = codec_bytes + FRAMES_PER_THREAD * frame_bytes;
+        let workers = threads.min(bytes / (codec_bytes + FRAMES_PER_THREAD / 4 * frame_bytes));
+        if frames < MIN_FRAMES_TO_SPREAD || workers < MIN_UNDER_WAY.min(threads).max(2) {
+            return 0;
+        }
+        let bytes = bytes.min(workers * (each + PACKET_BYTES));
+        let plan = Plan {
+            converter: &self.converter,
+            wanted: self.wanted,
+            timed: self.sampling.fps.is_some(),
+            workers,
+            bytes: bytes - workers * codec_bytes,
+        };
+        if source.spread(plan) { bytes } else { 0 }
     }
 
     /// The number of samples that the header suggests, for showing progress.
@@ -109,15 +144,22 @@ impl Clip {
             let closes = self.passed.checked_sub(span).is_some_and(|i| i.is_multiple_of(stride));
             if self.sampling.frames == Some(self.passed) {
                 self.end()?;
-            } else if !self.frames.next(opens || closes)? {
+            } else if !self.frames.next(opens || closes, cancel)? {
+                if cancel.is_cancelled() {
+                    break;
+                }
                 self.warning = self.frames.source.finish()?;
                 self.end()?;
             } else {
                 self.passed += 1;
-                let pair = self.pair(opens, closes)?;
+                if !opens && !closes {
+                    continue;
+                }
+                let wanted = Wanted { colour: self.wanted.colour && closes, ..self.wanted };
+                let Converted { grey, colour } =
+                    self.frames.source.convert(&mut self.converter, wanted)?;
+                let pair = wanted.pairs.then(|| self.pair(grey, opens, closes)).flatten();
                 if closes {
-                    let colour = || self.converter.colour(&self.frames.picture);
-                    let colour = self.wanted.colour.then(colour).transpose()?;
                     return Ok(Some(Sample { pair, colour }));
                 }
             }
@@ -130,20 +172,17 @@ impl Clip {
         std::iter::from_fn(|| self.next(cancel).map(|sample| sample?.pair).transpose())
     }
 
-    /// Keeps the current frame if it `opens` a pair, and returns the pair that it `closes`.
-    fn pair(&mut self, opens: bool, closes: bool) -> Result<Option<Pair>, InputError> {
-        if !self.wanted.pairs || !(opens || closes) {
-            return Ok(None);
-        }
-        let frame = Arc::new(self.converter.grey(&self.frames.picture)?);
+    /// Keeps the frame if it `opens` a pair, and returns the pair that it `closes`.
+    fn pair(&mut self, grey: Vec<u8>, opens: bool, closes: bool) -> Option<Pair> {
+        let frame = Arc::new(Frame::new(self.size(), grey));
         let earlier = if closes { self.waiting.pop_front() } else { None };
         if opens {
             self.waiting.push_back(Arc::clone(&frame));
         }
-        Ok(earlier.map(|earlier| match self.sampling.step > 0 {
+        earlier.map(|earlier| match self.sampling.step > 0 {
             true => Pair { a: earlier, b: frame },
             false => Pair { a: frame, b: earlier },
-        }))
+        })
     }
 
     fn end(&mut self) -> Result<(), InputError> {

@@ -1,108 +1,105 @@
-// Decodes with libavcodec directly. See codec.rs.
+// Decodes packets with libavcodec, and converts pictures with libswscale. See codec.rs and
+// decoded.rs.
 
 #include <libavcodec/avcodec.h>
-#include <libavformat/avformat.h>
+#include <libavutil/imgutils.h>
 #include <libswscale/swscale.h>
-#include <math.h>
 #include <stdbool.h>
 
-// Mirrors `Facts` in codec.rs.
+// Mirrors `Facts` in decoded.rs.
 struct facts {
     int width, height;
-    double frames, fps, seconds;
+    int64_t timestamp, pts, dts;
+    bool is_damaged, is_interlaced;
 };
 
-struct decoder {
-    AVFormatContext *file;
-    AVStream *stream;
-    AVCodecContext *codec;
-    AVPacket *packet;
-    AVFrame *frame, *bgr;
-    struct SwsContext *converter;
-};
+// Mirror `Reception` and `Answer` in codec.rs.
+enum reception { QUIET, WARNING, ERROR };
+enum answer { PICTURE, HUNGRY, FAILED, ENDED };
 
-AVStream *denseflow_first_video(const AVFormatContext *file);
+void denseflow_watch_log(const void *context);
+int denseflow_unwatch_log(void);
 
-void denseflow_decoder_close(struct decoder *decoder) {
-    if (!decoder) return;
-    sws_freeContext(decoder->converter);
-    av_frame_free(&decoder->bgr);
-    av_frame_free(&decoder->frame);
-    av_packet_free(&decoder->packet);
-    avcodec_free_context(&decoder->codec);
-    avformat_close_input(&decoder->file);
-    av_free(decoder);
+void denseflow_codec_close(AVCodecContext *codec) { avcodec_free_context(&codec); }
+
+// Returns NULL if nothing here decodes such a stream.
+AVCodecContext *denseflow_codec_open(const AVCodecParameters *parameters, AVRational tick,
+                                     int threads) {
+    const AVCodec *kind = avcodec_find_decoder(parameters->codec_id);
+    AVCodecContext *codec = kind ? avcodec_alloc_context3(kind) : NULL;
+    if (!codec) return NULL;
+    codec->thread_count = threads;
+    codec->pkt_timebase = tick;
+    if (avcodec_parameters_to_context(codec, parameters) < 0 || avcodec_open2(codec, kind, NULL) < 0)
+        avcodec_free_context(&codec);
+    return codec;
 }
 
-static bool start(struct decoder *decoder, const char *path, int threads) {
-    if (avformat_open_input(&decoder->file, path, NULL, NULL) < 0) return false;
-    avformat_find_stream_info(decoder->file, NULL);
-    if (!(decoder->stream = denseflow_first_video(decoder->file))) return false;
-    const AVCodec *codec = avcodec_find_decoder(decoder->stream->codecpar->codec_id);
-    if (!codec || !(decoder->codec = avcodec_alloc_context3(codec))) return false;
-    decoder->codec->thread_count = threads;
-    decoder->codec->pkt_timebase = decoder->stream->time_base;
-    decoder->packet = av_packet_alloc();
-    decoder->frame = av_frame_alloc();
-    decoder->bgr = av_frame_alloc();
-    return decoder->packet && decoder->frame && decoder->bgr &&
-           avcodec_parameters_to_context(decoder->codec, decoder->stream->codecpar) >= 0 &&
-           avcodec_open2(decoder->codec, codec, NULL) >= 0;
+// No packet ends the stream.
+enum reception denseflow_codec_send(AVCodecContext *codec, const AVPacket *packet, int64_t pts) {
+    AVPacket *copy = packet ? av_packet_clone(packet) : NULL;
+    if (packet && !copy) return ERROR;
+    if (copy) copy->pts = pts;
+    denseflow_watch_log(codec);
+    int result = avcodec_send_packet(codec, copy), level = denseflow_unwatch_log();
+    av_packet_free(&copy);
+    return result < 0 || level <= AV_LOG_ERROR ? ERROR : level <= AV_LOG_WARNING ? WARNING : QUIET;
 }
 
-// Returns NULL if the file holds nothing to decode.
-struct decoder *denseflow_decoder_open(const char *path, int threads, struct facts *facts) {
-    struct decoder *decoder = av_mallocz(sizeof *decoder);
-    if (!decoder || !start(decoder, path, threads)) {
-        denseflow_decoder_close(decoder);
-        return NULL;
-    }
-    facts->fps = av_q2d(av_guess_frame_rate(decoder->file, decoder->stream, NULL));
-    facts->frames = decoder->stream->nb_frames;
-    if (facts->frames <= 0)
-        facts->frames = decoder->file->duration / (double)AV_TIME_BASE * facts->fps + 0.5;
-    return decoder;
+enum answer denseflow_codec_receive(AVCodecContext *codec, AVFrame *frame, struct facts *facts) {
+    int result = avcodec_receive_frame(codec, frame);
+    *facts = (struct facts){
+        .width = frame->width,
+        .height = frame->height,
+        .timestamp = frame->best_effort_timestamp,
+        .pts = frame->pts,
+        .dts = frame->pkt_dts,
+        .is_damaged = frame->decode_error_flags || frame->flags & AV_FRAME_FLAG_CORRUPT,
+#ifdef AV_FRAME_FLAG_INTERLACED
+        .is_interlaced = frame->flags & AV_FRAME_FLAG_INTERLACED,
+#else
+        .is_interlaced = frame->interlaced_frame,
+#endif
+    };
+    if (result >= 0) return PICTURE;
+    return result == AVERROR(EAGAIN) ? HUNGRY : result == AVERROR_EOF ? ENDED : FAILED;
 }
 
-// Moves to the next picture, past any damaged packets. Returns false at the end.
-bool denseflow_decoder_next(struct decoder *decoder, struct facts *facts) {
-    AVFrame *frame = decoder->frame;
-    // Once the file has ended, a codec may answer with errors instead of the end.
-    for (int patience = 64; patience > 0;) {
-        int result = avcodec_receive_frame(decoder->codec, frame);
-        if (result == AVERROR_EOF) break;
-        if (result >= 0) {
-            int64_t time = frame->best_effort_timestamp;
-            facts->seconds = time == AV_NOPTS_VALUE ? NAN : time * av_q2d(decoder->stream->time_base);
-            facts->width = frame->width, facts->height = frame->height;
-            return true;
-        }
-        if (av_read_frame(decoder->file, decoder->packet) < 0) {
-            avcodec_send_packet(decoder->codec, NULL);
-            patience--;
-        } else if (decoder->packet->stream_index == decoder->stream->index && decoder->packet->size) {
-            avcodec_send_packet(decoder->codec, decoder->packet);
-        }
-        av_packet_unref(decoder->packet);
-    }
-    return false;
+int denseflow_codec_delay(const AVCodecContext *codec) { return codec->has_b_frames; }
+
+void denseflow_frame_free(AVFrame *frame) { av_frame_free(&frame); }
+
+// Gives `frame` room for such a picture, unless it has that.
+static bool shape(AVFrame *frame, int format, int width, int height) {
+    if (frame->data[0] && frame->format == format && frame->width == width && frame->height == height)
+        return true;
+    av_frame_unref(frame);
+    frame->format = format, frame->width = width, frame->height = height;
+    return av_frame_get_buffer(frame, 64) >= 0;
 }
 
-// The current picture in BGR, converted as OpenCV does it, or NULL. Its rows are `stride` apart.
-const uint8_t *denseflow_decoder_picture(struct decoder *decoder, int *stride) {
-    AVFrame *frame = decoder->frame, *bgr = decoder->bgr;
-    if (!frame->data[0]) return NULL;
-    if (!bgr->data[0] || bgr->width != frame->width || bgr->height != frame->height) {
-        av_frame_unref(bgr);
-        bgr->format = AV_PIX_FMT_BGR24, bgr->width = frame->width, bgr->height = frame->height;
-        if (av_frame_get_buffer(bgr, 64) < 0) return NULL;
-    }
-    decoder->converter =
-        sws_getCachedContext(decoder->converter, frame->width, frame->height, frame->format,
-                             bgr->width, bgr->height, bgr->format, SWS_BICUBIC, NULL, NULL, NULL);
-    if (!decoder->converter ||
-        sws_scale(decoder->converter, (const uint8_t *const *)frame->data, frame->linesize, 0,
-                  frame->height, bgr->data, bgr->linesize) < 0)
+// Leaves `to` empty if that fails.
+void denseflow_frame_copy(AVFrame *to, const AVFrame *from) {
+    if (!shape(to, from->format, from->width, from->height) || av_frame_copy(to, from) < 0)
+        av_frame_unref(to);
+}
+
+// Copies the planes without their padding if they fit. Returns their bytes, or less than 0.
+int denseflow_frame_pack(const AVFrame *frame, uint8_t *bytes, int room) {
+    int size = av_image_get_buffer_size(frame->format, frame->width, frame->height, 1);
+    if (size < 0 || size > room) return size;
+    return av_image_copy_to_buffer(bytes, room, (const uint8_t *const *)frame->data,
+                                   frame->linesize, frame->format, frame->width, frame->height, 1);
+}
+
+// The picture in BGR, converted into `bgr` as OpenCV does it, or NULL. Its rows are `stride` apart.
+const uint8_t *denseflow_frame_bgr(const AVFrame *frame, struct SwsContext **scaler, AVFrame *bgr,
+                                   int *stride) {
+    if (!frame->data[0] || !shape(bgr, AV_PIX_FMT_BGR24, frame->width, frame->height)) return NULL;
+    *scaler = sws_getCachedContext(*scaler, frame->width, frame->height, frame->format, bgr->width,
+                                   bgr->height, bgr->format, SWS_BICUBIC, NULL, NULL, NULL);
+    if (!*scaler || sws_scale(*scaler, (const uint8_t *const *)frame->data, frame->linesize, 0,
+                              frame->height, bgr->data, bgr->linesize) < 0)
         return NULL;
     *stride = bgr->linesize[0];
     return bgr->data[0];

@@ -1,102 +1,139 @@
-//! Decodes with libavcodec directly, for the files that OpenCV gets wrong: it converts every
-//! picture at the header's size, and version 4.6 loses the last timestamps and stops at the
-//! header's frame count.
+//! Packets become pictures, through libavcodec.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::ptr::NonNull;
+use std::ffi::{CStr, c_int, c_void};
 
-use opencv::core::{CV_8UC3, Mat};
-use opencv::prelude::*;
+use super::decoded::{Decoded, Facts};
+use super::demuxer::{Demuxer, Handle, Packet, Stream, Tick};
 
-use super::video::{Decoder, Header};
-use crate::flow::Size;
-
-/// Mirrors `struct facts` in codec.c.
+/// What a codec says, on the calling thread, about a packet. Mirrors `enum reception` in codec.c.
 #[repr(C)]
-#[derive(Default)]
-struct Facts {
-    /// Of the current picture.
-    width: c_int,
-    height: c_int,
-    /// From the header.
-    frames: f64,
-    fps: f64,
-    /// The current picture's time, or NaN.
-    seconds: f64,
+#[expect(dead_code, reason = "the C code makes these")]
+pub enum Reception {
+    Quiet,
+    Warning,
+    Error,
 }
 
-type Handle = NonNull<c_void>;
+/// What a codec says when it is asked for a picture. Mirrors `enum answer` in codec.c.
+#[repr(C)]
+#[expect(dead_code, reason = "the C code makes these")]
+pub enum Answer {
+    Picture,
+    Hungry,
+    Failed,
+    Ended,
+}
 
 unsafe extern "C" {
-    fn denseflow_decoder_open(
-        path: *const c_char,
+    fn denseflow_codec_open(
+        parameters: *const c_void,
+        tick: Tick,
         threads: c_int,
-        facts: &mut Facts,
     ) -> Option<Handle>;
-    fn denseflow_decoder_next(decoder: Handle, facts: &mut Facts) -> bool;
-    fn denseflow_decoder_picture(decoder: Handle, stride: &mut c_int) -> *mut c_void;
-    fn denseflow_decoder_close(decoder: Handle);
+    fn denseflow_codec_send(codec: Handle, packet: Option<Handle>, pts: i64) -> Reception;
+    fn denseflow_codec_receive(codec: Handle, frame: Handle, facts: &mut Facts) -> Answer;
+    fn denseflow_codec_delay(codec: Handle) -> c_int;
+    fn denseflow_codec_close(codec: Handle);
+    fn avcodec_flush_buffers(codec: Handle);
 }
 
-pub struct Codec {
-    handle: Handle,
-    facts: Facts,
-    /// Whether the first picture, which was decoded to learn the size, is still to be given.
-    is_ahead: bool,
-}
+pub struct Codec(Handle);
 
 // SAFETY: the C structure belongs to this value alone, and FFmpeg ties none of it to a thread.
 unsafe impl Send for Codec {}
 
 impl Codec {
-    /// The decoder, unless the file gives no picture.
-    pub fn open(path: &CStr, threads: usize) -> Option<(Self, Header)> {
-        let mut facts = Facts::default();
-        // SAFETY: the path is a C string, and `Facts` has the layout of the C structure.
-        let handle =
-            unsafe { denseflow_decoder_open(path.as_ptr(), threads as c_int, &mut facts) }?;
-        let mut codec = Self { handle, facts, is_ahead: false };
-        codec.is_ahead = codec.next();
-        let Facts { width, height, frames, fps, .. } = codec.facts;
-        let size = Size::new(width as usize, height as usize);
-        codec.is_ahead.then_some((codec, Header { size, frames: frames as usize, fps, threads }))
+    /// A codec for the demuxer's stream, if this build has one.
+    pub fn open(demuxer: &Demuxer, threads: usize) -> Option<Self> {
+        let tick = demuxer.stream().tick;
+        // SAFETY: the parameters live as long as the demuxer, and are copied.
+        unsafe { denseflow_codec_open(demuxer.parameters(), tick, threads as c_int) }.map(Self)
     }
 
-    fn next(&mut self) -> bool {
-        // SAFETY: the handle is open until the drop.
-        unsafe { denseflow_decoder_next(self.handle, &mut self.facts) }
-    }
-}
-
-impl Decoder for Codec {
-    fn advance(&mut self) -> opencv::Result<bool> {
-        Ok(std::mem::take(&mut self.is_ahead) || self.next())
+    /// Decodes a packet, whose picture will carry `pts`.
+    pub fn send(&mut self, packet: &Packet, pts: i64) -> Reception {
+        // SAFETY: both live until their drops, and the packet is only read.
+        unsafe { denseflow_codec_send(self.0, Some(packet.handle()), pts) }
     }
 
-    fn timestamp(&self) -> Option<f64> {
-        Some(self.facts.seconds).filter(|seconds| seconds.is_finite())
+    /// Says that no packet follows, so that the pictures held back come out.
+    pub fn end(&mut self) -> Reception {
+        // SAFETY: the codec is open until the drop.
+        unsafe { denseflow_codec_send(self.0, None, 0) }
     }
 
-    fn load(&mut self, picture: &mut Mat) -> opencv::Result<bool> {
-        let mut stride = 0;
-        // SAFETY: the handle is open until the drop.
-        let bytes = unsafe { denseflow_decoder_picture(self.handle, &mut stride) };
-        if bytes.is_null() {
-            return Ok(false);
+    /// Replaces `picture` with the next one, or empties it.
+    pub fn receive(&mut self, picture: &mut Decoded) -> Answer {
+        // SAFETY: both live until their drops, and the facts that are written are the frame's.
+        unsafe {
+            let (frame, facts) = picture.parts_mut();
+            denseflow_codec_receive(self.0, frame, facts)
         }
-        let Facts { width, height, .. } = self.facts;
-        // SAFETY: `bytes` holds a BGR picture of the current size with this stride, until the next
-        // call with the handle, and the view ends before that.
-        let view = unsafe {
-            Mat::new_rows_cols_with_data_unsafe(height, width, CV_8UC3, bytes, stride as usize)
-        };
-        view?.copy_to(picture).map(|()| true)
+    }
+
+    /// How many pictures are held back to be put in order. It grows with what the codec has seen.
+    pub fn delay(&self) -> c_int {
+        // SAFETY: the codec is open until the drop.
+        unsafe { denseflow_codec_delay(self.0) }
+    }
+
+    /// Forgets all pictures, and keeps what the headers have said.
+    pub fn flush(&mut self) {
+        // SAFETY: the codec is open until the drop.
+        unsafe { avcodec_flush_buffers(self.0) }
     }
 }
 
 impl Drop for Codec {
     fn drop(&mut self) {
-        // SAFETY: the handle is open, and is not used again.
-        unsafe { denseflow_decoder_close(self.handle) }
+        // SAFETY: the codec is open, and is not used again.
+        unsafe { denseflow_codec_close(self.0) }
+    }
+}
+
+/// Decodes a file from its start to its end. Its pictures define what the file holds.
+pub struct Decoder {
+    demuxer: Demuxer,
+    codec: Codec,
+    pub picture: Decoded,
+    /// Whether the first picture, which was decoded to learn the size, is still to be given.
+    is_ahead: bool,
+}
+
+impl Decoder {
+    /// The decoder, unless the file gives no picture.
+    pub fn open(path: &CStr, threads: usize) -> Option<Self> {
+        let demuxer = Demuxer::open(path)?;
+        let codec = Codec::open(&demuxer, threads)?;
+        let mut decoder = Self { demuxer, codec, picture: Decoded::default(), is_ahead: false };
+        decoder.is_ahead = decoder.advance();
+        decoder.is_ahead.then_some(decoder)
+    }
+
+    pub fn stream(&self) -> &Stream {
+        self.demuxer.stream()
+    }
+
+    /// Moves to the next picture, past any damaged packets. Returns false at the end.
+    pub fn advance(&mut self) -> bool {
+        if std::mem::take(&mut self.is_ahead) {
+            return true;
+        }
+        // Once the file has ended, a codec may answer with errors instead of the end.
+        let mut patience = 64;
+        while patience > 0 {
+            match self.codec.receive(&mut self.picture) {
+                Answer::Picture => return true,
+                Answer::Ended => break,
+                Answer::Hungry | Answer::Failed => {}
+            }
+            if let Some(packet) = self.demuxer.read() {
+                self.codec.send(&packet, packet.pts());
+            } else {
+                self.codec.end();
+                patience -= 1;
+            }
+        }
+        false
     }
 }

@@ -1,10 +1,8 @@
-//! What libavformat knows about a file and OpenCV does not tell: how it is to be shown, why it
-//! gives no frames, and whether it was cut short.
+//! What reading a whole file tells: why it gives no frames, and whether it was cut short.
 
 use std::ffi::{CStr, CString, c_char};
 
 use super::InputError;
-use super::picture::Orientation;
 
 /// A file with no other sign of damage gets a warning when less than this share of it is there.
 pub const ENOUGH: f64 = 0.9;
@@ -28,17 +26,10 @@ pub struct Contents {
 unsafe extern "C" {
     safe fn denseflow_silence_ffmpeg();
     fn denseflow_has_decoder(codec: *const c_char) -> bool;
-    fn denseflow_survey(
-        path: *const c_char,
-        demuxer: *const c_char,
-        sizes: bool,
-        linear: &mut [i32; 4],
-    ) -> bool;
     fn denseflow_contents(path: *const c_char, found: &mut Contents) -> bool;
 }
 
-/// Drops FFmpeg's log. OpenCV sets the log's level again and again, but leaves this alone unless
-/// `OPENCV_FFMPEG_LOGLEVEL` is set.
+/// Drops FFmpeg's log.
 pub fn silence() {
     denseflow_silence_ffmpeg();
 }
@@ -46,40 +37,6 @@ pub fn silence() {
 pub fn has_decoder(codec: &str) -> bool {
     // SAFETY: the name is a C string that outlives the call.
     CString::new(codec).is_ok_and(|name| unsafe { denseflow_has_decoder(name.as_ptr()) })
-}
-
-/// What has to be known before a file is decoded.
-pub struct Survey {
-    pub orientation: Orientation,
-    pub may_change_size: bool,
-}
-
-impl Survey {
-    /// For the file that begins with `start`. Formats for streams may always change their size. In
-    /// MP4 and AVI that is rare, so their key frames are looked at.
-    pub fn of(path: &CStr, start: &[u8; 8]) -> Self {
-        let (demuxer, is_stream) = match start.split_at(4) {
-            (_, b"ftyp" | b"moov" | b"mdat" | b"wide" | b"free" | b"skip" | b"pnot") => {
-                (Some(c"mov"), false)
-            }
-            (b"RIFF", _) => (Some(c"avi"), false),
-            (b"GIF8", _) => (None, false),
-            (b"\x1a\x45\xdf\xa3", _) => (Some(c"matroska"), true),
-            (b"DKIF" | b"FLV\x01" | b"OggS", _) => (None, true),
-            // MPEG's program and transport streams, and a codec's bare stream.
-            ([0, 0, 1, _] | [0, 0, 0, 1] | [0x47, ..], _) | (_, [0x47, ..]) => (None, true),
-            _ => (None, false),
-        };
-        let mut linear = [1, 0, 0, 1];
-        let changes_size = demuxer.is_some_and(|demuxer| {
-            // SAFETY: both are C strings that outlive the call.
-            unsafe { denseflow_survey(path.as_ptr(), demuxer.as_ptr(), !is_stream, &mut linear) }
-        });
-        Self {
-            orientation: Orientation::of_matrix(linear),
-            may_change_size: is_stream || changes_size,
-        }
-    }
 }
 
 /// Whether `decoded` frames are so few that the file deserves a look at its [`Contents`].
@@ -113,14 +70,9 @@ impl Contents {
         }))
     }
 
-    /// The number of the video's packets, which is usually that of its frames.
-    pub fn packets(&self) -> usize {
-        self.packets as usize
-    }
-
     /// Whether frames are missing, rather than the header's count being a poor guess.
     pub fn lacks_frames(&self, decoded: usize, expected: usize) -> bool {
-        let packets = self.packets();
+        let packets = self.packets as usize;
         let one_packet_a_field = packets.abs_diff(2 * decoded) <= 2;
         let is_short = self.stored_seconds < ENOUGH * self.promised_seconds
             || (far_fewer(decoded, packets) && !one_packet_a_field);

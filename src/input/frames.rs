@@ -1,11 +1,11 @@
 //! The pictures of a video file or an image folder, as stored or at another frame rate.
 
-use opencv::core::Mat;
+use super::picture::{Converted, Converter};
+use super::segments::Plan;
+use super::{InputError, Wanted};
+use crate::flow::{Cancel, Size};
 
-use super::InputError;
-use crate::flow::Size;
-
-/// Pictures in order. Passing over one costs less than loading it.
+/// Pictures in order. Passing over one costs less than converting it.
 pub trait Source: Send {
     /// The upright size of the first picture.
     fn size(&self) -> Size;
@@ -21,16 +21,28 @@ pub trait Source: Send {
     /// An estimate of the bytes that decoding holds.
     fn memory(&self) -> usize;
 
-    /// Moves to the next picture, if there is one.
-    fn advance(&mut self) -> Result<bool, InputError>;
+    /// Before the first picture: spreads the work over threads, if the source can.
+    fn spread(&mut self, _plan: Plan) -> bool {
+        false
+    }
+
+    /// Moves to the next picture, if there is one. Once `cancel` was used, there may seem to be none.
+    fn advance(&mut self, cancel: &Cancel) -> bool;
 
     /// The current picture's time in seconds, if it has one.
     fn timestamp(&self) -> Option<f64> {
         None
     }
 
-    /// The current picture, upright, in BGR.
-    fn load(&mut self, picture: &mut Mat) -> Result<(), InputError>;
+    /// Keeps the current picture: until the next move, or under a [`Clock`] until the next is kept.
+    fn keep(&mut self) -> Result<(), InputError>;
+
+    /// The `wanted` frames of the kept picture, upright.
+    fn convert(
+        &mut self,
+        converter: &mut Converter,
+        wanted: Wanted,
+    ) -> Result<Converted, InputError>;
 
     /// Judges the whole after the last picture, and returns any warning.
     fn finish(&mut self) -> Result<Option<String>, InputError> {
@@ -40,15 +52,12 @@ pub trait Source: Send {
 
 pub struct Frames {
     pub source: Box<dyn Source>,
-    /// The picture of the latest frame that was needed.
-    pub picture: Mat,
     clock: Option<Clock>,
 }
 
 impl Frames {
-    pub fn new(mut source: Box<dyn Source>, fps: Option<f64>) -> Result<Self, InputError> {
-        let clock = fps.map(|fps| Clock::start(source.as_mut(), fps)).transpose()?;
-        Ok(Self { source, picture: Mat::default(), clock })
+    pub fn new(source: Box<dyn Source>, fps: Option<f64>) -> Self {
+        Self { source, clock: fps.map(|fps| Clock { fps, ..Clock::default() }) }
     }
 
     /// The header's count, at the wanted rate.
@@ -57,14 +66,14 @@ impl Frames {
         (self.source.expected_frames() as f64 * ratio) as usize
     }
 
-    /// Moves to the next frame, if there is one, and loads its picture if that is `needed`.
-    pub fn next(&mut self, needed: bool) -> Result<bool, InputError> {
+    /// Moves to the next frame, if there is one, and has the source keep its picture if that is `needed`.
+    pub fn next(&mut self, needed: bool, cancel: &Cancel) -> Result<bool, InputError> {
         if let Some(clock) = &mut self.clock {
-            return clock.next(self.source.as_mut(), &mut self.picture);
+            return clock.next(self.source.as_mut(), cancel);
         }
-        let more = self.source.advance()?;
+        let more = self.source.advance(cancel);
         if more && needed {
-            self.source.load(&mut self.picture)?;
+            self.source.keep()?;
         }
         Ok(more)
     }
@@ -72,32 +81,32 @@ impl Frames {
 
 /// Resamples as FFmpeg's `fps` filter does: each picture's time is rounded to a tick of the new
 /// rate, and the picture fills the ticks up to the next picture's. So the source is one ahead.
+#[derive(Default)]
 struct Clock {
     fps: f64,
+    has_started: bool,
     /// Whether the source stands on a picture.
     ahead: bool,
     /// That picture's timestamp, and its distance from the first picture.
     timestamp: f64,
     elapsed: f64,
-    /// The ticks given so far, and the tick at which the loaded picture ends.
+    /// The ticks given so far, and the tick at which the kept picture ends.
     given: u64,
     until: u64,
 }
 
 impl Clock {
-    fn start(source: &mut dyn Source, fps: f64) -> Result<Self, InputError> {
-        let ahead = source.advance()?;
-        let timestamp = source.timestamp().unwrap_or(0.0);
-        Ok(Self { fps, ahead, timestamp, elapsed: 0.0, given: 0, until: 0 })
-    }
-
-    fn next(&mut self, source: &mut dyn Source, picture: &mut Mat) -> Result<bool, InputError> {
+    fn next(&mut self, source: &mut dyn Source, cancel: &Cancel) -> Result<bool, InputError> {
+        if !std::mem::replace(&mut self.has_started, true) {
+            self.ahead = source.advance(cancel);
+            self.timestamp = source.timestamp().unwrap_or(0.0);
+        }
         while self.given >= self.until {
             if !self.ahead {
                 return Ok(false);
             }
-            source.load(picture)?;
-            self.ahead = source.advance()?;
+            source.keep()?;
+            self.ahead = source.advance(cancel);
             let usual = source.frame_seconds();
             let timestamp = source.timestamp().filter(|_| self.ahead);
             let timestamp = timestamp.unwrap_or(self.timestamp + usual);

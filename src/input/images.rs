@@ -10,10 +10,10 @@ use opencv::prelude::*;
 
 use super::frames::Source;
 use super::names::is_frame;
-use super::picture::{Converter, Picture, size_of_mat};
+use super::picture::{Converted, Converter, Picture, size_of_mat};
 use super::sampling::within_limits;
-use super::{InputError, video};
-use crate::flow::{Frame, Size};
+use super::{InputError, Wanted, video};
+use crate::flow::{Cancel, Frame, Size};
 use crate::text::shown;
 
 /// The frames in `folder`, with `2.jpg` before `10.jpg`.
@@ -44,7 +44,9 @@ pub fn read_grey(path: &Path) -> Result<Frame, InputError> {
     if !within_limits(size) {
         return Err(InputError::TooLarge(size));
     }
-    Ok(Converter::new(size, false).grey(&picture)?)
+    let mut samples = Vec::new();
+    Converter::new(size, false).grey(&picture, &mut samples)?;
+    Ok(Frame::new(size, samples))
 }
 
 fn read_bgr(path: &Path) -> Result<Mat, InputError> {
@@ -83,13 +85,14 @@ pub struct ImageFolder {
     paths: Vec<PathBuf>,
     size: Size,
     passed: usize,
+    kept: Mat,
 }
 
 impl ImageFolder {
     pub fn open(folder: &Path) -> Result<Self, InputError> {
         let paths = frames_in(folder)?;
         let first = read_bgr(&paths[0]).map_err(|error| about(&paths[0], error))?;
-        Ok(Self { size: size_of_mat(&first), paths, passed: 0 })
+        Ok(Self { size: size_of_mat(&first), paths, passed: 0, kept: first })
     }
 }
 
@@ -111,18 +114,28 @@ impl Source for ImageFolder {
         self.size.area() * 13
     }
 
-    fn advance(&mut self) -> Result<bool, InputError> {
+    fn advance(&mut self, _cancel: &Cancel) -> bool {
         self.passed += 1;
-        Ok(self.passed <= self.paths.len())
+        self.passed <= self.paths.len()
     }
 
-    fn load(&mut self, picture: &mut Mat) -> Result<(), InputError> {
+    fn keep(&mut self) -> Result<(), InputError> {
         let path = &self.paths[self.passed - 1];
-        *picture = read_bgr(path).map_err(|error| about(path, error))?;
-        let (size, first) = (size_of_mat(picture), self.size);
+        self.kept = read_bgr(path).map_err(|error| about(path, error))?;
+        let (size, first) = (size_of_mat(&self.kept), self.size);
         if size != first {
             return Err(about(path, format!("it measures {size}, and the first image {first}")));
         }
         Ok(())
+    }
+
+    fn convert(
+        &mut self,
+        converter: &mut Converter,
+        wanted: Wanted,
+    ) -> Result<Converted, InputError> {
+        let mut frames = Converted::default();
+        converter.convert(&self.kept, wanted, &mut frames)?;
+        Ok(frames)
     }
 }

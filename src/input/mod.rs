@@ -2,10 +2,11 @@
 //! flow is computed or what the output files are called.
 
 mod asf;
-mod capture;
 mod clip;
 mod codec;
 mod container;
+mod decoded;
+mod demuxer;
 mod error;
 mod find;
 mod flo;
@@ -16,6 +17,7 @@ pub(crate) mod list;
 mod names;
 mod picture;
 mod sampling;
+mod segments;
 mod video;
 
 pub(crate) use clip::{Clip, Sample, Wanted};

@@ -5,7 +5,8 @@ use opencv::core::{self, Mat, ToInputArray, ToOutputArray, Vec3b};
 use opencv::imgproc;
 use opencv::prelude::*;
 
-use crate::flow::{Frame, Plane, Size};
+use super::Wanted;
+use crate::flow::{Plane, Size};
 
 /// A colour frame, with blue, green and red in each pixel.
 pub struct Picture(pub(super) Mat);
@@ -72,21 +73,38 @@ impl Orientation {
         if self.transpose { Size::new(stored.height, stored.width) } else { stored }
     }
 
-    /// Makes `picture` upright, with `spare` as working space.
-    pub fn apply(self, picture: &mut Mat, spare: &mut Mat) -> opencv::Result<()> {
-        if self.transpose {
-            core::transpose(picture, spare)?;
-            std::mem::swap(picture, spare);
-        }
+    /// The upright `picture`, with `spare` as working space.
+    pub fn apply<'a>(self, picture: &'a Mat, spare: &'a mut [Mat; 2]) -> opencv::Result<&'a Mat> {
+        let [transposed, flipped] = spare;
+        let picture = match self.transpose {
+            true => core::transpose(picture, transposed).map(|()| &*transposed)?,
+            false => picture,
+        };
         let code = match (self.flip_x, self.flip_y) {
-            (false, false) => return Ok(()),
+            (false, false) => return Ok(picture),
             (false, true) => 0,
             (true, false) => 1,
             (true, true) => -1,
         };
-        core::flip(picture, spare, code)?;
-        std::mem::swap(picture, spare);
-        Ok(())
+        core::flip(picture, flipped, code).map(|()| &*flipped)
+    }
+}
+
+/// The frames that were wanted of one picture. Converting into it again reuses their memory.
+#[derive(Default)]
+pub struct Converted {
+    pub grey: Vec<u8>,
+    pub colour: Option<Picture>,
+}
+
+impl Converted {
+    /// A copy of the `wanted` frames.
+    pub fn copy(&self, wanted: Wanted) -> opencv::Result<Self> {
+        let colour = self.colour.as_ref().filter(|_| wanted.colour);
+        Ok(Self {
+            grey: if wanted.pairs { self.grey.clone() } else { Vec::new() },
+            colour: colour.map(|picture| picture.0.try_clone().map(Picture)).transpose()?,
+        })
     }
 }
 
@@ -102,32 +120,45 @@ impl Converter {
         Self { size, colour_first, between: Mat::default() }
     }
 
+    /// Another that makes the same frames.
+    pub fn twin(&self) -> Self {
+        Self::new(self.size, self.colour_first)
+    }
+
     pub fn size(&self) -> Size {
         self.size
     }
 
-    pub fn grey(&mut self, picture: &Mat) -> opencv::Result<Frame> {
-        let size = self.size;
-        let mut samples = vec![0u8; size.area()];
-        // OpenCV writes into a matrix that has the right shape instead of replacing it.
-        let mut frame = Mat::new_rows_cols_with_data_mut(rows(size), columns(size), &mut samples)?;
-        if size_of_mat(picture) == size {
-            to_grey(picture, &mut frame)?;
-        } else if self.colour_first {
-            resize(picture, &mut self.between, size)?;
-            to_grey(&self.between, &mut frame)?;
-        } else {
-            to_grey(picture, &mut self.between)?;
-            resize(&self.between, &mut frame, size)?;
+    pub fn convert(
+        &mut self,
+        picture: &Mat,
+        wanted: Wanted,
+        into: &mut Converted,
+    ) -> opencv::Result<()> {
+        if wanted.pairs {
+            self.grey(picture, &mut into.grey)?;
         }
-        drop(frame);
-        Ok(Plane::new(size, samples))
+        if wanted.colour {
+            let colour = into.colour.get_or_insert_with(|| Picture(Mat::default()));
+            resize(picture, &mut colour.0, self.size)?;
+        }
+        Ok(())
     }
 
-    pub fn colour(&self, picture: &Mat) -> opencv::Result<Picture> {
-        let mut resized = Mat::default();
-        resize(picture, &mut resized, self.size)?;
-        Ok(Picture(resized))
+    pub fn grey(&mut self, picture: &Mat, samples: &mut Vec<u8>) -> opencv::Result<()> {
+        let size = self.size;
+        samples.resize(size.area(), 0);
+        // OpenCV writes into a matrix that has the right shape instead of replacing it.
+        let mut frame = Mat::new_rows_cols_with_data_mut(rows(size), columns(size), samples)?;
+        if size_of_mat(picture) == size {
+            to_grey(picture, &mut frame)
+        } else if self.colour_first {
+            resize(picture, &mut self.between, size)?;
+            to_grey(&self.between, &mut frame)
+        } else {
+            to_grey(picture, &mut self.between)?;
+            resize(&self.between, &mut frame, size)
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! A video file: the choice of its decoder, its orientation, and whether all of it was there.
+//! A video file: its pictures, their orientation, and whether all of it was there.
 
 use std::ffi::CString;
 use std::fs::{self, File};
@@ -7,16 +7,16 @@ use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::Path;
 use std::sync::Once;
 
-use opencv::core::{self, LogLevel, Mat};
-use opencv::videoio;
+use opencv::core::{self, LogLevel};
 
-use super::capture::Capture;
-use super::codec::Codec;
-use super::container::{self, Contents, Survey};
+use super::codec::Decoder;
+use super::container::{self, Contents};
+use super::decoded::{Decoded, Painter};
 use super::frames::Source;
-use super::picture::Orientation;
-use super::{InputError, asf};
-use crate::flow::Size;
+use super::picture::{Converted, Converter};
+use super::segments::{Doubt, Plan, Segments, Timed};
+use super::{InputError, Wanted, asf};
+use crate::flow::{Cancel, Size};
 
 /// Keeps OpenCV's and FFmpeg's logs off the terminal: every failure gets a message of ours.
 pub fn silence() {
@@ -36,8 +36,7 @@ pub fn use_calling_thread() {
 pub fn decoders() -> Vec<(&'static str, bool)> {
     let codecs =
         "h264 hevc vp8 vp9 av1 mpeg1video mpeg2video mpeg4 mjpeg ffv1 wmv2 flv1 prores gif";
-    let backend = videoio::has_backend(videoio::VideoCaptureAPIs::CAP_FFMPEG).unwrap_or(false);
-    codecs.split(' ').map(|codec| (codec, backend && container::has_decoder(codec))).collect()
+    codecs.split(' ').map(|codec| (codec, container::has_decoder(codec))).collect()
 }
 
 /// Opens a regular file that holds something. Opening a pipe would block, so that is asked first.
@@ -52,150 +51,183 @@ pub fn open_regular(path: &Path) -> Result<File, InputError> {
     }))
 }
 
-/// Gives a file's pictures as they are stored.
-pub trait Decoder: Send {
-    /// Moves to the next picture, if there is one.
-    fn advance(&mut self) -> opencv::Result<bool>;
-
-    /// The current picture's time in seconds, if that is known.
-    fn timestamp(&self) -> Option<f64> {
-        None
-    }
-
-    /// The current picture in BGR. Returns whether it could be converted.
-    fn load(&mut self, picture: &mut Mat) -> opencv::Result<bool>;
-}
-
-/// What a [`Decoder`] knows once it is open.
-pub struct Header {
-    pub size: Size,
-    /// What the file claims, or 0.
-    pub frames: usize,
-    pub fps: f64,
-    /// The threads that it decodes with.
-    pub threads: usize,
-}
-
 pub struct VideoFile {
-    decoder: Box<dyn Decoder>,
-    /// Whether the decoder is OpenCV's.
-    is_capture: bool,
-    header: Header,
+    decoder: Decoder,
+    threads: usize,
+    /// Of the first picture, upright.
+    size: Size,
+    /// What the file claims, or 0.
+    header_frames: usize,
     /// FFmpeg gets the name of this open file's descriptor, and never the user's path, which it
     /// might take for a URL or a pattern.
     file: File,
     alias: CString,
-    orientation: Orientation,
-    spare: Mat,
+    painter: Painter,
+    /// While there are segments they give the pictures, and the decoder waits at the start.
+    segments: Option<Segments>,
+    /// The current picture, if it came from them.
+    current: Option<Timed>,
+    kept_frames: Option<Converted>,
+    /// The decoder's kept picture. Only in a timed file does the decoder move on while that is used.
+    kept: Decoded,
+    timed: bool,
     decoded: usize,
 }
 
 impl VideoFile {
-    /// Pictures have timestamps only if the file is opened as `timed`.
+    /// Opens a file whose codec may use `threads`. It is `timed` if its timestamps will be used.
     pub fn open(path: &Path, threads: usize, timed: bool) -> Result<Self, InputError> {
-        fn boxed(
-            (decoder, header): (impl Decoder + 'static, Header),
-        ) -> (Box<dyn Decoder>, Header) {
-            (Box::new(decoder), header)
-        }
         silence();
         let file = open_regular(path)?;
         let alias = CString::new(format!("/dev/fd/{}", file.as_raw_fd())).expect("has no NUL");
         let mut start = [0; 8];
         file.read_at(&mut start, 0)?;
-
-        let Survey { orientation, may_change_size } = Survey::of(&alias, &start);
-        let is_capture = !timed && !may_change_size;
-        let opened = match is_capture {
-            true => Capture::open(&alias, threads)?.map(boxed),
-            false => Codec::open(&alias, threads).map(boxed),
-        };
-        let Some((decoder, header)) = opened else {
+        let Some(decoder) = Decoder::open(&alias, threads) else {
             Contents::read(&alias)?;
-            return Err(nothing_decodes());
+            return Err(InputError::unusable(
+                "none of its frames can be decoded; it is damaged, or not a video",
+            ));
         };
-        let spare = Mat::default();
-        Ok(Self { decoder, is_capture, header, file, alias, orientation, spare, decoded: 0 })
+        let stream = decoder.stream();
+        Ok(Self {
+            threads,
+            size: stream.orientation().shown_size(decoder.picture.size()),
+            header_frames: match timed || is_for_streaming(&start) {
+                true => stream.frames(),
+                false => stream.average_frames(),
+            },
+            file,
+            alias,
+            painter: Painter::new(stream.orientation()),
+            segments: None,
+            current: None,
+            kept_frames: None,
+            kept: Decoded::default(),
+            timed,
+            decoded: 0,
+            decoder,
+        })
     }
 
-    /// OpenCV 4.6 ends one frame after the header's count, which in a fragmented MP4 is that of
-    /// the first fragment. Goes on from there with the other decoder, if the file has more.
-    fn pass_the_header_count(&mut self) -> Result<bool, InputError> {
-        let has_more = self.is_capture
-            && self.decoded == self.header.frames.saturating_add(1)
-            && Contents::read(&self.alias)?.packets() > self.decoded;
-        let codec = has_more.then(|| Codec::open(&self.alias, self.header.threads)).flatten();
-        let Some((codec, _)) = codec else {
-            return Ok(false);
-        };
-        (self.decoder, self.is_capture) = (Box::new(codec), false);
-        for _ in 0..self.decoded {
-            self.decoder.advance()?;
+    fn recycle(&self, frames: Option<Converted>) {
+        if let (Some(segments), Some(frames)) = (&self.segments, frames) {
+            segments.recycle(frames);
         }
-        Ok(self.decoder.advance()?)
+    }
+
+    /// Gives the segments up, and moves the decoder to the picture that they owe.
+    fn catch_up(&mut self, doubt: Doubt, cancel: &Cancel) -> bool {
+        self.segments = None;
+        // How a codec's threads patch up damage depends on their timing.
+        if doubt == Doubt::Damaged
+            && let Some(decoder) = Decoder::open(&self.alias, 1)
+        {
+            self.decoder = decoder;
+        }
+        (0..=self.decoded).all(|_| !cancel.is_cancelled() && self.decoder.advance())
     }
 }
 
-fn nothing_decodes() -> InputError {
-    InputError::unusable("none of its frames can be decoded; it is damaged, or not a video")
+/// Whether a file that begins with `start` is of a format that does not record its average rate.
+fn is_for_streaming(start: &[u8; 8]) -> bool {
+    match start.split_at(4) {
+        (_, b"ftyp" | b"moov" | b"mdat" | b"wide" | b"free" | b"skip" | b"pnot")
+        | (b"RIFF" | b"GIF8", _) => false,
+        (b"\x1a\x45\xdf\xa3" | b"DKIF" | b"FLV\x01" | b"OggS", _) => true,
+        // MPEG's program and transport streams, and a codec's bare stream.
+        ([0, 0, 1, _] | [0, 0, 0, 1] | [0x47, ..], _) | (_, [0x47, ..]) => true,
+        _ => false,
+    }
 }
 
 impl Source for VideoFile {
     fn size(&self) -> Size {
-        self.orientation.shown_size(self.header.size)
+        self.size
     }
 
     fn expected_frames(&self) -> usize {
-        self.header.frames
+        self.header_frames
     }
 
     fn frame_seconds(&self) -> f64 {
-        let fps = self.header.fps;
+        let fps = self.decoder.stream().fps;
         1.0 / if fps.is_normal() && fps > 0.0 { fps } else { 25.0 }
     }
 
     fn memory(&self) -> usize {
         // Reference pictures, two BGR copies and a grey one; and each thread's own picture.
-        (1 << 20) + self.header.size.area() * (22 + 4 * self.header.threads)
+        (1 << 20) + self.size.area() * (22 + 4 * self.threads)
     }
 
-    fn advance(&mut self) -> Result<bool, InputError> {
-        let more = self.decoder.advance()? || self.pass_the_header_count()?;
+    fn spread(&mut self, plan: Plan) -> bool {
+        self.segments = Segments::start(&self.alias, plan);
+        self.segments.is_some()
+    }
+
+    fn advance(&mut self, cancel: &Cancel) -> bool {
+        let passed = self.current.take();
+        self.recycle(passed.map(|(frames, _)| frames));
+        let more = match self.segments.as_mut().map(|segments| segments.next(cancel)) {
+            None => self.decoder.advance(),
+            Some(Ok(next)) => {
+                self.current = next;
+                self.current.is_some()
+            }
+            Some(Err(doubt)) => self.catch_up(doubt, cancel),
+        };
         self.decoded += usize::from(more);
-        Ok(more)
+        more
     }
 
     fn timestamp(&self) -> Option<f64> {
-        self.decoder.timestamp()
+        match self.current {
+            Some((_, seconds)) => seconds,
+            None => self.decoder.stream().tick.seconds(self.decoder.picture.facts().timestamp),
+        }
     }
 
-    fn load(&mut self, picture: &mut Mat) -> Result<(), InputError> {
-        if !self.decoder.load(picture)? {
+    fn keep(&mut self) -> Result<(), InputError> {
+        let current = self.current.take().map(|(frames, _)| frames);
+        let earlier = std::mem::replace(&mut self.kept_frames, current);
+        self.recycle(earlier);
+        if self.kept_frames.is_none() && self.timed {
+            self.kept.copy_from(&self.decoder.picture);
+        }
+        Ok(())
+    }
+
+    fn convert(
+        &mut self,
+        converter: &mut Converter,
+        wanted: Wanted,
+    ) -> Result<Converted, InputError> {
+        if let Some(frames) = &self.kept_frames {
+            return Ok(frames.copy(wanted)?);
+        }
+        let picture = if self.timed { &self.kept } else { &self.decoder.picture };
+        let mut frames = Converted::default();
+        if !self.painter.convert(picture, converter, wanted, &mut frames)? {
             let number = self.decoded;
             return Err(InputError::Unusable(format!("frame {number} cannot be converted to BGR")));
         }
-        Ok(self.orientation.apply(picture, &mut self.spare)?)
+        Ok(frames)
     }
 
     fn finish(&mut self) -> Result<Option<String>, InputError> {
-        let (decoded, header_frames) = (self.decoded, self.header.frames);
+        let (decoded, header_frames) = (self.decoded, self.header_frames);
         let length = self.file.metadata()?.len();
         if let Some(declared) = asf::declared_bytes(&self.file)
-            && decoded > 0
             && (length as f64) < container::ENOUGH * declared as f64
         {
             return Ok(Some(format!(
                 "only {length} of the {declared} bytes in its header are there; the file is cut short"
             )));
         }
-        // To OpenCV, cover art is a video of one frame.
+        // Cover art decodes as a video of one frame.
         if decoded > 1 && !container::fewer(decoded, header_frames) {
             return Ok(None);
         }
         let contents = Contents::read(&self.alias)?;
-        if decoded == 0 {
-            return Err(nothing_decodes());
-        }
         Ok(contents.lacks_frames(decoded, header_frames).then(|| {
             format!(
                 "only {decoded} of the {header_frames} frames in its header can be decoded; the \

@@ -70,6 +70,14 @@ fn open(
         };
         (clip, loan) = (context.clocks.decode.time(open)?, larger);
     }
+    // Cores that no other video needs, and this video's part of the memory.
+    let (threads, part) =
+        (context.threads / context.videos, budget.decoders.capacity() / context.decoders());
+    if threads > 1 && part > *guess && loan.try_resize(part) {
+        loan.try_resize(
+            *guess + context.clocks.decode.time(|| clip.spread(threads, part - *guess)),
+        );
+    }
     Ok(Some((clip, loan)))
 }
 

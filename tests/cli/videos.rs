@@ -16,7 +16,7 @@ crate::trials![
     a_cut_wmv_and_a_hole_in_an_mkv_get_a_warning: Ffmpeg,
     a_cut_file_of_any_container_gets_a_warning: Ffmpeg,
     fps_picks_the_frames_that_ffmpeg_picks: Ffmpeg,
-    both_decoders_give_the_same_frames: Ffmpeg,
+    a_long_video_gives_the_same_files_on_any_threads: Ffmpeg,
     a_size_that_changes_midway_stays_the_first: Ffmpeg,
     extreme_sizes_give_flow_of_that_size,
     still_frames_give_no_motion_and_a_cut_does_no_harm,
@@ -162,12 +162,26 @@ fn fps_picks_the_frames_that_ffmpeg_picks() {
     }
 }
 
-fn both_decoders_give_the_same_frames() {
+fn a_long_video_gives_the_same_files_on_any_threads() {
     let scratch = Scratch::new();
-    scratch.ffmpeg("-f lavfi -i testsrc=d=0.3:s=340x250 -pix_fmt yuv420p opencv.mp4");
-    scratch.ffmpeg("-i opencv.mp4 -c copy direct.mkv");
-    scratch.extract("opencv.mp4 direct.mkv -o out --no-flow").counts(2, 0, 0);
-    scratch.assert_same_trees("out/opencv", "out/direct");
+    let source = "-f lavfi -i testsrc=d=44:s=48x32 -pix_fmt yuv420p";
+    scratch.ffmpeg(&format!("{source} -g 40 -preset veryfast plain.mp4"));
+    scratch.ffmpeg("-i plain.mp4 -c copy -metadata:s:v rotate=90 turned.mp4");
+    scratch.ffmpeg(&format!("{source} -c:v mpeg4 -q:v 3 -bf 2 open.avi"));
+    let whole = scratch.read("open.avi");
+    scratch.write("cut.avi", &whole[..whole.len() * 2 / 3]);
+    for (line, says) in [
+        ("turned.mp4 --rgb --step -3 --stride 7 --size 20x30", "157 pairs"),
+        ("plain.mp4 --no-flow --fps 30", "1,320 frames"),
+        ("open.avi --fps 10 --stride 3", "147 pairs"),
+        ("cut.avi --no-flow", "of the 1100 frames"),
+    ] {
+        for threads in [1, 5] {
+            let options = format!("-o {threads} --threads {threads} --archive tar");
+            scratch.extract(&format!("{line} {options}")).counts(1, 0, 0).says(says);
+        }
+        scratch.assert_same_trees("1", "5");
+    }
 }
 
 fn a_size_that_changes_midway_stays_the_first() {

@@ -1,0 +1,95 @@
+//! Cuts a file's packets into segments that can be decoded apart.
+
+use std::sync::Arc;
+
+use super::Doubt;
+use super::syntax::Syntax;
+use crate::input::demuxer::{Demuxer, Packet};
+
+/// A segment costs a few more pictures than it gives, so it has at least this many packets.
+const MIN_PACKETS: usize = 96;
+/// The packets past its end that a segment is given, enough for the seam's pictures to come out
+/// behind the longest delay.
+const OVERLAP: usize = 24;
+
+/// The packets from one entry up to another, and on into the overlap.
+pub struct Segment {
+    /// The number of the first packet in the file.
+    pub start: usize,
+    /// That of the next segment's, if there is one.
+    pub end: Option<usize>,
+    pub packets: Vec<Arc<Packet>>,
+    /// The most that it holds, coded and decoded.
+    pub bytes: usize,
+}
+
+pub struct Cutter {
+    demuxer: Demuxer,
+    syntax: Syntax,
+    /// The file's first packet, whose headers are the only ones that may occur.
+    first: Arc<Packet>,
+    /// The packets from number `start` on, each with whether a segment may start at it.
+    read: Vec<(Arc<Packet>, bool)>,
+    start: usize,
+    frame_bytes: usize,
+}
+
+impl Cutter {
+    /// For a file each of whose pictures becomes `frame_bytes`, if its codec and its start allow it.
+    pub fn new(mut demuxer: Demuxer, frame_bytes: usize) -> Option<Self> {
+        let syntax = Syntax::of(demuxer.codec(), demuxer.stream().length_bytes as usize)?;
+        let first = Arc::new(demuxer.read()?);
+        let is_usable = syntax.outline(first.bytes())?.is_entry && !first.has_settings();
+        let read = vec![(Arc::clone(&first), true)];
+        is_usable.then_some(Self { demuxer, syntax, first, read, start: 0, frame_bytes })
+    }
+
+    pub fn demuxer(&self) -> &Demuxer {
+        &self.demuxer
+    }
+
+    pub fn first(&self) -> &Arc<Packet> {
+        &self.first
+    }
+
+    /// The next segment, which may hold up to `limit` bytes. There is none after the last.
+    pub fn next(&mut self, limit: usize) -> Result<Option<Segment>, Doubt> {
+        if self.read.is_empty() {
+            return Ok(None);
+        }
+        let frame_bytes = self.frame_bytes;
+        let cost = |packet: &Packet| packet.bytes().len() + frame_bytes;
+        let mut bytes = self.read.iter().map(|(packet, _)| cost(packet)).sum();
+        // Large frames make for shorter segments.
+        let least = MIN_PACKETS.min(limit / frame_bytes / 2).max(1);
+        let length = loop {
+            Doubt::unless(bytes <= limit)?;
+            let length = self.read.len().saturating_sub(OVERLAP);
+            if length >= least && self.read[length].1 {
+                break Some(length);
+            }
+            let Some(packet) = self.demuxer.read() else {
+                break None;
+            };
+            bytes += cost(&packet);
+            let may_start = self.may_start(&packet)?;
+            self.read.push((Arc::new(packet), may_start));
+        };
+        let packets = self.read.iter().map(|(packet, _)| Arc::clone(packet)).collect();
+        let start = self.start;
+        self.start += self.read.drain(..length.unwrap_or(self.read.len())).len();
+        Ok(Some(Segment { start, end: length.map(|_| self.start), packets, bytes }))
+    }
+
+    fn may_start(&self, packet: &Packet) -> Result<bool, Doubt> {
+        let outline = self.syntax.outline(packet.bytes()).filter(|_| !packet.is_damaged());
+        let outline = outline.ok_or(Doubt::Damaged)?;
+        let is_known = |header| {
+            self.syntax
+                .outline(self.first.bytes())
+                .is_some_and(|first| first.headers.contains(header))
+        };
+        Doubt::unless(!packet.has_settings() && outline.headers.iter().all(is_known))?;
+        Ok(outline.is_entry && !packet.is_hidden())
+    }
+}
