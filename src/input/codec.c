@@ -1,5 +1,5 @@
-// Decodes packets with libavcodec, and converts pictures with libswscale. See codec.rs and
-// decoded.rs.
+// Decodes packets with libavcodec, and converts pictures with libswscale. See codec.rs,
+// decoded.rs and painter.rs.
 
 #include <libavcodec/avcodec.h>
 #include <libavutil/imgutils.h>
@@ -11,6 +11,9 @@ struct facts {
     int width, height;
     int64_t timestamp, pts, dts;
     bool is_damaged, is_interlaced;
+    // Only of a picture in yuv420p.
+    uint8_t *planes[3];
+    int strides[3];
 };
 
 // Mirror `Reception` and `Answer` in codec.rs.
@@ -46,8 +49,7 @@ enum reception denseflow_codec_send(AVCodecContext *codec, const AVPacket *packe
     return result < 0 || level <= AV_LOG_ERROR ? ERROR : level <= AV_LOG_WARNING ? WARNING : QUIET;
 }
 
-enum answer denseflow_codec_receive(AVCodecContext *codec, AVFrame *frame, struct facts *facts) {
-    int result = avcodec_receive_frame(codec, frame);
+static void describe(const AVFrame *frame, struct facts *facts) {
     *facts = (struct facts){
         .width = frame->width,
         .height = frame->height,
@@ -61,6 +63,13 @@ enum answer denseflow_codec_receive(AVCodecContext *codec, AVFrame *frame, struc
         .is_interlaced = frame->interlaced_frame,
 #endif
     };
+    for (int i = 0; i < 3 && frame->format == AV_PIX_FMT_YUV420P; i++)
+        facts->planes[i] = frame->data[i], facts->strides[i] = frame->linesize[i];
+}
+
+enum answer denseflow_codec_receive(AVCodecContext *codec, AVFrame *frame, struct facts *facts) {
+    int result = avcodec_receive_frame(codec, frame);
+    describe(frame, facts);
     if (result >= 0) return PICTURE;
     return result == AVERROR(EAGAIN) ? HUNGRY : result == AVERROR_EOF ? ENDED : FAILED;
 }
@@ -79,9 +88,21 @@ static bool shape(AVFrame *frame, int format, int width, int height) {
 }
 
 // Leaves `to` empty if that fails.
-void denseflow_frame_copy(AVFrame *to, const AVFrame *from) {
+void denseflow_frame_copy(AVFrame *to, const AVFrame *from, struct facts *facts) {
     if (!shape(to, from->format, from->width, from->height) || av_frame_copy(to, from) < 0)
         av_frame_unref(to);
+    describe(to, facts);
+}
+
+// The same from the planes of a picture in yuv420p, without padding.
+void denseflow_frame_unpack(AVFrame *to, const uint8_t *bytes, int width, int height,
+                            struct facts *facts) {
+    AVFrame *from = av_frame_alloc();
+    if (!from) return;
+    from->format = AV_PIX_FMT_YUV420P, from->width = width, from->height = height;
+    av_image_fill_arrays(from->data, from->linesize, bytes, from->format, width, height, 1);
+    denseflow_frame_copy(to, from, facts);
+    av_frame_free(&from);
 }
 
 // Copies the planes without their padding if they fit. Returns their bytes, or less than 0.

@@ -1,18 +1,16 @@
-//! A picture as its codec gives it, and the way from there to frames.
+//! A picture as its codec gives it.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 
-use opencv::core::{CV_8UC3, Mat};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Wanted;
 use super::demuxer::Handle;
-use super::picture::{Converted, Converter, Orientation};
+use super::vector::Planes;
 use crate::flow::Size;
 
 /// Mirrors `struct facts` in codec.c.
 #[repr(C)]
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct Facts {
     width: c_int,
     height: c_int,
@@ -24,20 +22,23 @@ pub struct Facts {
     pub dts: i64,
     pub is_damaged: bool,
     pub is_interlaced: bool,
+    /// Only of a picture in yuv420p.
+    planes: [*const u8; 3],
+    strides: [c_int; 3],
 }
 
 unsafe extern "C" {
     safe fn av_frame_alloc() -> Option<Handle>;
-    fn sws_freeContext(scaler: Option<Handle>);
     fn denseflow_frame_free(frame: Handle);
-    fn denseflow_frame_copy(to: Handle, from: Handle);
+    fn denseflow_frame_copy(to: Handle, from: Handle, facts: &mut Facts);
+    fn denseflow_frame_unpack(
+        to: Handle,
+        bytes: *const u8,
+        width: c_int,
+        height: c_int,
+        facts: &mut Facts,
+    );
     fn denseflow_frame_pack(frame: Handle, bytes: *mut u8, room: c_int) -> c_int;
-    fn denseflow_frame_bgr(
-        frame: Handle,
-        scaler: &mut Option<Handle>,
-        bgr: Handle,
-        stride: &mut c_int,
-    ) -> *mut c_void;
 }
 
 /// An `AVFrame`, which may be empty.
@@ -57,6 +58,36 @@ impl Default for Decoded {
 }
 
 impl Decoded {
+    /// The picture of an even `size` with these Y, U and V planes.
+    pub fn from_planes(size: Size, bytes: &[u8]) -> Self {
+        assert!((size.width | size.height).is_multiple_of(2) && bytes.len() == size.area() / 2 * 3);
+        let (mut picture, width, height) =
+            (Self::default(), size.width as c_int, size.height as c_int);
+        // SAFETY: the frame lives until the drop, and `bytes` holds all three planes.
+        unsafe {
+            denseflow_frame_unpack(picture.frame, bytes.as_ptr(), width, height, &mut picture.facts)
+        };
+        picture
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.frame
+    }
+
+    /// The planes, if the picture is in yuv420p.
+    pub fn planes(&self) -> Option<Planes<'_>> {
+        let plane = |index: usize| {
+            let (start, Size { width, height }) = (self.facts.planes[index], self.size());
+            let [width, height] = [width, height].map(|side| side.div_ceil(1 + index.min(1)));
+            let stride =
+                usize::try_from(self.facts.strides[index]).ok().filter(|_| !start.is_null())?;
+            let length = height.checked_sub(1)? * stride + width;
+            // SAFETY: the frame holds these rows, and nothing writes to them while it is borrowed.
+            Some((unsafe { std::slice::from_raw_parts(start, length) }, stride))
+        };
+        Some([plane(0)?, plane(1)?, plane(2)?])
+    }
+
     pub fn facts(&self) -> &Facts {
         &self.facts
     }
@@ -71,12 +102,11 @@ impl Decoded {
         Size::new(self.facts.width as usize, self.facts.height as usize)
     }
 
-    /// Copies the samples too. A reference would change which of its buffers the codec takes next,
+    /// Copies the samples, without the times. A reference would change which of its buffers the codec takes next,
     /// and what was in that buffer shows where a picture is damaged.
     pub fn copy_from(&mut self, other: &Self) {
         // SAFETY: both frames live until their drops, and this one's planes are its own.
-        unsafe { denseflow_frame_copy(self.frame, other.frame) };
-        self.facts = other.facts;
+        unsafe { denseflow_frame_copy(self.frame, other.frame, &mut self.facts) };
     }
 
     /// A hash of all samples, with `spare` as working space.
@@ -98,55 +128,5 @@ impl Drop for Decoded {
     fn drop(&mut self) {
         // SAFETY: the frame is this value's, and is not used again.
         unsafe { denseflow_frame_free(self.frame) }
-    }
-}
-
-/// Turns decoded pictures into upright BGR for a [`Converter`].
-pub struct Painter {
-    orientation: Orientation,
-    scaler: Option<Handle>,
-    bgr: Decoded,
-    turned: [Mat; 2],
-}
-
-// SAFETY: the scaler belongs to this value alone, and FFmpeg ties none of it to a thread.
-unsafe impl Send for Painter {}
-
-impl Painter {
-    pub fn new(orientation: Orientation) -> Self {
-        Self { orientation, scaler: None, bgr: Decoded::default(), turned: Default::default() }
-    }
-
-    /// Makes the `wanted` frames of a picture. Returns whether its format has a way to BGR.
-    pub fn convert(
-        &mut self,
-        picture: &Decoded,
-        converter: &mut Converter,
-        wanted: Wanted,
-        into: &mut Converted,
-    ) -> opencv::Result<bool> {
-        let mut stride = 0;
-        // SAFETY: both frames live until their drops, and the scaler is none or from this call.
-        let bytes = unsafe {
-            denseflow_frame_bgr(picture.frame, &mut self.scaler, self.bgr.frame, &mut stride)
-        };
-        if bytes.is_null() {
-            return Ok(false);
-        }
-        let Facts { width, height, .. } = picture.facts;
-        // SAFETY: `bytes` holds a BGR picture of this size and stride until the next conversion,
-        // and the view ends with this one.
-        let bgr = unsafe {
-            Mat::new_rows_cols_with_data_unsafe(height, width, CV_8UC3, bytes, stride as usize)
-        }?;
-        converter.convert(self.orientation.apply(&bgr, &mut self.turned)?, wanted, into)?;
-        Ok(true)
-    }
-}
-
-impl Drop for Painter {
-    fn drop(&mut self) {
-        // SAFETY: the scaler is none or this value's, and is not used again.
-        unsafe { sws_freeContext(self.scaler) }
     }
 }

@@ -15,9 +15,11 @@ mod identity;
 mod images;
 pub(crate) mod list;
 mod names;
+mod painter;
 mod picture;
 mod sampling;
 mod segments;
+mod vector;
 mod video;
 
 pub(crate) use clip::{Clip, Sample, Wanted};

@@ -1,11 +1,12 @@
 //! From a decoded picture to an upright grey or colour frame of the wanted size.
 
-use opencv::boxed_ref::BoxedRef;
+use opencv::boxed_ref::{BoxedRef, BoxedRefMut};
 use opencv::core::{self, Mat, ToInputArray, ToOutputArray, Vec3b};
 use opencv::imgproc;
 use opencv::prelude::*;
 
 use super::Wanted;
+use super::vector::Resizer;
 use crate::flow::{Plane, Size};
 
 /// A colour frame, with blue, green and red in each pixel.
@@ -113,11 +114,21 @@ pub struct Converter {
     size: Size,
     colour_first: bool,
     between: Mat,
+    /// The grey picture before it is resized.
+    unsized_grey: Vec<u8>,
+    /// For the latest picture's size.
+    resizer: Option<(Size, Option<Resizer>)>,
 }
 
 impl Converter {
     pub fn new(size: Size, colour_first: bool) -> Self {
-        Self { size, colour_first, between: Mat::default() }
+        Self {
+            size,
+            colour_first,
+            between: Mat::default(),
+            unsized_grey: Vec::new(),
+            resizer: None,
+        }
     }
 
     /// Another that makes the same frames.
@@ -146,27 +157,57 @@ impl Converter {
     }
 
     pub fn grey(&mut self, picture: &Mat, samples: &mut Vec<u8>) -> opencv::Result<()> {
-        let size = self.size;
-        samples.resize(size.area(), 0);
-        // OpenCV writes into a matrix that has the right shape instead of replacing it.
-        let mut frame = Mat::new_rows_cols_with_data_mut(rows(size), columns(size), samples)?;
-        if size_of_mat(picture) == size {
-            to_grey(picture, &mut frame)
-        } else if self.colour_first {
-            resize(picture, &mut self.between, size)?;
-            to_grey(&self.between, &mut frame)
-        } else {
-            to_grey(picture, &mut self.between)?;
-            resize(&self.between, &mut frame, size)
+        let from = size_of_mat(picture);
+        if !self.needs_colour(from) {
+            return self.grey_by(from, samples, |grey| to_grey(picture, &mut view(from, grey)?));
         }
+        resize(picture, &mut self.between, self.size)?;
+        samples.resize(self.size.area(), 0);
+        to_grey(&self.between, &mut view(self.size, samples)?)
     }
+
+    /// Whether a picture of this size is resized before it turns grey.
+    pub fn needs_colour(&self, from: Size) -> bool {
+        self.colour_first && from != self.size
+    }
+
+    /// The grey frame of the picture of size `from` that `paint` writes.
+    pub fn grey_by(
+        &mut self,
+        from: Size,
+        samples: &mut Vec<u8>,
+        paint: impl FnOnce(&mut [u8]) -> opencv::Result<()>,
+    ) -> opencv::Result<()> {
+        let (to, grey) = (self.size, &mut self.unsized_grey);
+        samples.resize(to.area(), 0);
+        if from == to {
+            return paint(samples);
+        }
+        grey.resize(from.area(), 0);
+        paint(grey)?;
+        self.resizer.take_if(|(size, _)| *size != from);
+        match &mut self.resizer.get_or_insert_with(|| (from, Resizer::new(from, to))).1 {
+            Some(resizer) => resizer.apply(grey, samples),
+            None => resize(&view(from, grey)?, &mut view(to, samples)?, to)?,
+        }
+        Ok(())
+    }
+}
+
+/// OpenCV writes into a matrix that has the right shape instead of replacing it.
+fn view(size: Size, samples: &mut [u8]) -> opencv::Result<BoxedRefMut<'_, Mat>> {
+    Mat::new_rows_cols_with_data_mut(rows(size), columns(size), samples)
 }
 
 fn to_grey(from: &impl ToInputArray, to: &mut impl ToOutputArray) -> opencv::Result<()> {
     imgproc::cvt_color_def(from, to, imgproc::COLOR_BGR2GRAY)
 }
 
-fn resize(from: &impl ToInputArray, to: &mut impl ToOutputArray, size: Size) -> opencv::Result<()> {
+pub fn resize(
+    from: &impl ToInputArray,
+    to: &mut impl ToOutputArray,
+    size: Size,
+) -> opencv::Result<()> {
     let size = core::Size::new(columns(size), rows(size));
     imgproc::resize(from, to, size, 0.0, 0.0, imgproc::INTER_LINEAR)
 }

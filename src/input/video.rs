@@ -11,8 +11,9 @@ use opencv::core::{self, LogLevel};
 
 use super::codec::Decoder;
 use super::container::{self, Contents};
-use super::decoded::{Decoded, Painter};
+use super::decoded::Decoded;
 use super::frames::Source;
+use super::painter::Painter;
 use super::picture::{Converted, Converter};
 use super::segments::{Doubt, Plan, Segments, Timed};
 use super::{InputError, Wanted, asf};
@@ -128,7 +129,8 @@ impl VideoFile {
     }
 }
 
-/// Whether a file that begins with `start` is of a format that does not record its average rate.
+/// Whether a file that begins with `start` is of a format for streams, whose average rate is a
+/// poor guide to its number of frames.
 fn is_for_streaming(start: &[u8; 8]) -> bool {
     match start.split_at(4) {
         (_, b"ftyp" | b"moov" | b"mdat" | b"wide" | b"free" | b"skip" | b"pnot")

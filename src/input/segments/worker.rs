@@ -9,8 +9,9 @@ use super::cutter::{Cutter, Segment};
 use crate::flow::Cancel;
 use crate::input::Wanted;
 use crate::input::codec::{Answer, Codec, Reception};
-use crate::input::decoded::{Decoded, Painter};
+use crate::input::decoded::Decoded;
 use crate::input::demuxer::{Packet, Tick};
+use crate::input::painter::Painter;
 use crate::input::picture::{Converted, Converter};
 
 /// How many pictures two neighbours must both decode.
