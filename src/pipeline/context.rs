@@ -37,6 +37,7 @@ pub struct Context<'a> {
     pub stop: Cancel,
     error: Mutex<Option<Error>>,
     messages: Sender<Message>,
+    reported: AtomicUsize,
     samples: AtomicUsize,
     work: AtomicU64,
 }
@@ -59,6 +60,7 @@ impl<'a> Context<'a> {
             stop: Cancel::default(),
             error: Mutex::default(),
             messages,
+            reported: AtomicUsize::new(0),
             samples: AtomicUsize::new(0),
             work: AtomicU64::new(0),
         }
@@ -66,6 +68,11 @@ impl<'a> Context<'a> {
 
     pub fn decoders(&self) -> usize {
         self.threads.min(self.videos)
+    }
+
+    /// The videos that are under way or still to come, and at least 1.
+    pub fn videos_left(&self) -> usize {
+        self.videos.saturating_sub(self.reported.load(Ordering::Relaxed)).max(1)
     }
 
     /// Stops the run. The first error is kept, since the later ones follow from it.
@@ -123,6 +130,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn report(&self, report: VideoReport) {
+        self.reported.fetch_add(1, Ordering::Relaxed);
         self.send(Message::Video(Box::new(report)));
     }
 

@@ -70,13 +70,12 @@ fn open(
         };
         (clip, loan) = (context.clocks.decode.time(open)?, larger);
     }
-    // Cores that no other video needs, and this video's part of the memory.
-    let (threads, part) =
-        (context.threads / context.videos, budget.decoders.capacity() / context.decoders());
+    // With few videos left, each gets its part of the cores and of the memory.
+    let left = context.videos_left();
+    let (threads, part) = (context.threads / left, budget.decoders.capacity() / left);
     if threads > 1 && part > *guess && loan.try_resize(part) {
-        loan.try_resize(
-            *guess + context.clocks.decode.time(|| clip.spread(threads, part - *guess)),
-        );
+        let more = context.clocks.decode.time(|| clip.spread(threads, part - *guess));
+        loan.try_resize(*guess + more);
     }
     Ok(Some((clip, loan)))
 }
