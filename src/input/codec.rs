@@ -114,6 +114,11 @@ impl Decoder {
         self.demuxer.stream()
     }
 
+    /// FFmpeg's name for the codec.
+    pub fn codec(&self) -> &'static [u8] {
+        self.demuxer.codec()
+    }
+
     /// Moves to the next picture, past any damaged packets. Returns false at the end.
     pub fn advance(&mut self) -> bool {
         if std::mem::take(&mut self.is_ahead) {

@@ -119,8 +119,10 @@ impl VideoFile {
     /// Gives the segments up, and moves the decoder to the picture that they owe.
     fn catch_up(&mut self, doubt: Doubt, cancel: &Cancel) -> bool {
         self.segments = None;
-        // How a codec's threads patch up damage depends on their timing.
-        if doubt == Doubt::Damaged
+        // The frames so far are those of a codec with one thread. Several patch up damage by their
+        // timing, and MPEG-4's do not share all that they learn.
+        let is_mpeg4 = self.decoder.codec() == b"mpeg4";
+        if (doubt == Doubt::Damaged || is_mpeg4 && self.decoded > 0)
             && let Some(decoder) = Decoder::open(&self.alias, 1)
         {
             self.decoder = decoder;
