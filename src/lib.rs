@@ -30,6 +30,7 @@ pub mod parsers;
 mod pipeline;
 #[cfg(feature = "python")]
 mod python;
+mod sync;
 mod text;
 
 pub use error::Error;

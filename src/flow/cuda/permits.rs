@@ -1,19 +1,20 @@
 //! Keeps blocks that wait for each other from filling a GPU.
 //!
-//! A launch of teams has at most one team whose members have not all started. While the waiting
-//! teams of all launches together are no larger than the number of multiprocessors, one of those
-//! is free or will be, so every team becomes complete.
+//! A launch of teams has at most one team whose members have not all started. While the blocks
+//! that wait for such members are, in all launches together, fewer than the multiprocessors, one of
+//! those is free or will be, so every team becomes complete.
 
 use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, PoisonError};
 
 use super::GpuInfo;
+use crate::sync::lock;
 
 /// The permits taken on each GPU. Everything in a process shares one context per GPU.
 static TAKEN: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 static RETURNED: Condvar = Condvar::new();
 
-/// The right to run teams of up to `blocks` blocks.
+/// The right to run teams that need up to `blocks` blocks on the chip at once.
 pub struct Permit {
     ordinal: usize,
     pub blocks: usize,
@@ -23,7 +24,7 @@ impl Permit {
     /// Waits until other streams leave enough multiprocessors.
     pub fn take(gpu: &GpuInfo, blocks: usize) -> Self {
         assert!(blocks <= gpu.multiprocessors, "a team of {blocks} blocks cannot run on {gpu}");
-        let taken = TAKEN.lock().unwrap_or_else(PoisonError::into_inner);
+        let taken = lock(&TAKEN);
         let full = |taken: &mut BTreeMap<usize, usize>| {
             taken.get(&gpu.ordinal).unwrap_or(&0) + blocks > gpu.multiprocessors
         };
@@ -35,7 +36,7 @@ impl Permit {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        let mut taken = TAKEN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut taken = lock(&TAKEN);
         *taken.entry(self.ordinal).or_default() -= self.blocks;
         RETURNED.notify_all();
     }

@@ -9,6 +9,7 @@ use cudarc::driver::{DriverError, result};
 
 use super::CudaError;
 use super::device::Device;
+use crate::sync::lock;
 
 /// With the context, this keeps a process under 4 GB.
 const DEFAULT_LIMIT: usize = 3 << 30;
@@ -72,7 +73,7 @@ impl Pool {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// The bytes that all engines together should plan for.

@@ -12,11 +12,12 @@ mod tests;
 
 use std::num::NonZeroUsize;
 use std::panic::resume_unwind;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use self::homography::{Homography, Match};
 use super::{Cancel, Engine, Field, FieldKind, Flow, FlowError, Frame, LeastTime, Pair, Size};
+use crate::sync::lock;
 
 /// An engine that removes the camera's motion from the flow of another. A batch stays a batch: the
 /// other engine gets it twice.
@@ -39,7 +40,7 @@ impl WarpedEngine {
     fn steady_all(&self, pairs: &mut [Pair], fields: Vec<Field>) -> Result<(), FlowError> {
         let helpers = self.threads.get().min(pairs.len()).saturating_sub(1);
         let (queue, cancel) = (Mutex::new(pairs.iter_mut().zip(fields)), &self.cancel);
-        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let next = || lock(&queue).next();
         let work = || {
             while let Some((pair, field)) = next().filter(|_| !cancel.is_cancelled()) {
                 let Field::Float(flow) = field else {
