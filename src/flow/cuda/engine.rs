@@ -100,6 +100,21 @@ impl<'a> Frames<'a> {
         let size = self.distinct[0].size();
         Shape { size, frames: self.distinct.len(), pairs: self.indices.len() }
     }
+
+    /// Where the indices and the pixels lie in `staging`.
+    fn places(shape: Shape, staging: &mut [u8]) -> (&mut [u8], &mut [u8]) {
+        let (indices, rest) = staging.split_at_mut(shape.pairs * size_of::<[i32; 2]>());
+        (indices, &mut rest[..shape.frames * shape.size.area()])
+    }
+
+    fn stage(&self, staging: &mut [u8]) {
+        let shape = self.shape();
+        let (indices, pixels) = Self::places(shape, staging);
+        indices.copy_from_slice(bytemuck::cast_slice(&self.indices));
+        for (to, frame) in pixels.chunks_mut(shape.size.area()).zip(&self.distinct) {
+            to.copy_from_slice(frame.samples());
+        }
+    }
 }
 
 fn field_bytes(size: Size, pairs: usize, kind: FieldKind) -> usize {
@@ -149,6 +164,8 @@ impl<A: Algorithm> CudaEngine<A> {
         let kept =
             self.staging.take().and_then(|mut old| (old.bytes().len() >= needed).then_some(old));
         let mut staging = kept.map_or_else(|| Pinned::new(&self.stream.device, needed), Ok)?;
+        // This comes first, so that other lanes can use the device memory meanwhile.
+        frames.stage(staging.bytes());
 
         let pool = self.pool.clone();
         let Some(loan) = pool.borrow(&lengths, shape.pairs == 1)? else {
@@ -159,7 +176,7 @@ impl<A: Algorithm> CudaEngine<A> {
             let (needed, available) = (block_bytes(&lengths), pool.available());
             return Err(CudaError::OutOfMemory { gpu, size: shape.size, needed, available }.into());
         };
-        let outcome = self.run(&frames, Arena::new(loan.addresses.clone()), staging.bytes(), kind);
+        let outcome = self.run(shape, Arena::new(loan.addresses.clone()), staging.bytes(), kind);
         // After a failure, work may still be queued on the borrowed and the pinned memory.
         let drained = if outcome.is_err() { self.stream.wait() } else { Ok(()) };
         drop(loan);
@@ -174,22 +191,16 @@ impl<A: Algorithm> CudaEngine<A> {
         Ok(Some(fields))
     }
 
-    /// Leaves the count of work and the fields in `staging`.
+    /// Takes the frames from `staging`, and leaves the count of work and the fields there.
     fn run(
         &mut self,
-        frames: &Frames<'_>,
+        shape: Shape,
         mut arena: Arena,
         staging: &mut [u8],
         kind: FieldKind,
     ) -> Result<(), FlowError> {
-        let shape = frames.shape();
         let (batch, buffers, fields) = self.reserve(&mut arena, shape, kind);
-        let (indices, pixels) = staging.split_at_mut(size_of_val(&frames.indices[..]));
-        let pixels = &mut pixels[..shape.frames * shape.size.area()];
-        indices.copy_from_slice(bytemuck::cast_slice(&frames.indices));
-        for (to, frame) in pixels.chunks_mut(shape.size.area()).zip(&frames.distinct) {
-            to.copy_from_slice(frame.samples());
-        }
+        let (indices, pixels) = Frames::places(shape, staging);
         // SAFETY: the host leaves `staging` alone until the download, or the caller, has waited.
         unsafe {
             self.stream.upload(indices, batch.pairs.cast())?;
