@@ -58,9 +58,11 @@ struct Between {
 struct Bilinear {
     float top_left, top_right, bottom_left, bottom_right;
 
-    METHOD Bilinear(float fx, float fy)
-        : top_left((1.0f - fx) * (1.0f - fy)), top_right(fx * (1.0f - fy)),
-          bottom_left((1.0f - fx) * fy), bottom_right(fx * fy) {}
+    METHOD Bilinear(float fx, float fy) : Bilinear(fx, 1.0f - fy, fy) {}
+
+    // From the weights of the two rows.
+    METHOD Bilinear(float fx, float top, float bottom)
+        : top_left((1.0f - fx) * top), top_right(fx * top), bottom_left((1.0f - fx) * bottom), bottom_right(fx * bottom) {}
 
     METHOD float mix(float a, float b, float c, float d) const {
         return fmaf(d, bottom_right, fmaf(c, bottom_left, fmaf(b, top_right, a * top_left)));

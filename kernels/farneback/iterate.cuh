@@ -22,44 +22,43 @@ DEVICE float edge_factor(const Iteration &args, int distance) {
     return distance < 2 ? args.edge_factors[0] : distance < 5 ? args.edge_factors[1] : 1.0f;
 }
 
-// One column of one pair, with what its pixels share.
+// One column of one pair, with what its pixels share. With `is_thin`, a side may be one pixel.
+template <bool is_thin>
 struct Column {
-    const float4 *a_main, *b_main;
-    const float *a_cross, *b_cross;
+    int a, b;  // the indices of the column's first pixel in A, and of B's first pixel
     int x;
     float trust;
 
-    METHOD Column(const Iteration &args, int pair, int x) : x(x) {
-        const int2 frames = args.pairs[pair];
-        a_main = args.frames.main.image(frames.x);
-        b_main = args.frames.main.image(frames.y);
-        a_cross = args.frames.cross.image(frames.x);
-        b_cross = args.frames.cross.image(frames.y);
-        trust = edge_factor(args, x) * edge_factor(args, args.to.width - 1 - x);
-    }
+    // A batch has fewer than 2³¹ pixels.
+    METHOD Column(const Iteration &args, int pair, int x)
+        : a(args.pairs[pair].x * args.frames.main.stride + x), b(args.pairs[pair].y * args.frames.main.stride), x(x),
+          trust(0.5f * edge_factor(args, x) * edge_factor(args, args.to.width - 1 - x)) {}
 
     // Has no branches, so that the loads of several rows can be in flight together.
     METHOD Terms terms(const Iteration &args, int y, float2 motion) const {
         const int width = args.to.width, height = args.to.height;
-        const float to_x = x + motion.x, to_y = y + motion.y, left = floorf(to_x), top = floorf(to_y);
-        const bool inside = to_x >= 0.0f && to_x < width - 1 && to_y >= 0.0f && to_y < height - 1;
-        const int upper = inside ? (int)top * width + (int)left : 0, lower = inside ? upper + width : 0;
-        const int next = inside ? 1 : 0;
-        const Bilinear weights(to_x - left, to_y - top);
-        const float4 a = a_main[y * width + x];
-        const float4 p = b_main[upper], q = b_main[upper + next], r = b_main[lower], s = b_main[lower + next];
-        const float a_xy = a_cross[y * width + x];
-        const float b_xy = weights.mix(b_cross[upper], b_cross[upper + next], b_cross[lower], b_cross[lower + next]);
+        const float to_x = x + motion.x, to_y = y + motion.y;
+        const int left = __float2int_rd(to_x), top = __float2int_rd(to_y);
+        const bool inside = (unsigned)left < width - 1 && (unsigned)top < height - 1;
+        // Outside, any four pixels get the weight 0, and A's own coefficients count twice.
+        const int next = is_thin ? inside : 1;
+        const int upper = inside ? b + top * width + left : b, lower = upper + next * width;
+        const float own = inside ? 1.0f : 2.0f, fx = to_x - left, fy = to_y - top;
+        const Bilinear weights(fx, inside ? 1.0f - fy : 0.0f, inside ? fy : 0.0f);
+        const float4 *main = args.frames.main.samples, *main_upper = main + upper, *main_lower = main + lower;
+        const float *cross = args.frames.cross.samples, *cross_upper = cross + upper, *cross_lower = cross + lower;
+        const float4 o = main[a + y * width];
+        const float4 p = main_upper[0], q = main_upper[next], r = main_lower[0], s = main_lower[next];
+        const float b_xy = weights.mix(cross_upper[0], cross_upper[next], cross_lower[0], cross_lower[next]);
 
         // M and d are twice their size here, and `scale` makes up for it.
-        const float mxx = a.z + (inside ? weights.mix(p.z, q.z, r.z, s.z) : a.z);
-        const float myy = a.w + (inside ? weights.mix(p.w, q.w, r.w, s.w) : a.w);
-        const float mxy = 0.5f * (a_xy + (inside ? b_xy : a_xy));
-        const float bx = a.x - (inside ? weights.mix(p.x, q.x, r.x, s.x) : 0.0f);
-        const float by = a.y - (inside ? weights.mix(p.y, q.y, r.y, s.y) : 0.0f);
+        const float mxx = fmaf(own, o.z, weights.mix(p.z, q.z, r.z, s.z));
+        const float myy = fmaf(own, o.w, weights.mix(p.w, q.w, r.w, s.w));
+        const float mxy = 0.5f * fmaf(own, cross[a + y * width], b_xy);
+        const float bx = o.x - weights.mix(p.x, q.x, r.x, s.x), by = o.y - weights.mix(p.y, q.y, r.y, s.y);
         const float dx = fmaf(mxy, motion.y, fmaf(mxx, motion.x, bx));
         const float dy = fmaf(myy, motion.y, fmaf(mxy, motion.x, by));
-        const float half = 0.5f * trust * (edge_factor(args, y) * edge_factor(args, height - 1 - y));
+        const float half = trust * (edge_factor(args, y) * edge_factor(args, height - 1 - y));
         const float scale = half * half;
         return {{scale * fmaf(mxx, mxx, mxy * mxy), scale * ((mxx + myy) * mxy), scale * fmaf(myy, myy, mxy * mxy),
                  scale * fmaf(mxx, dx, mxy * dy), scale * fmaf(mxy, dx, myy * dy)}};
@@ -99,18 +98,19 @@ KERNEL __launch_bounds__(STRIP, 3) farneback_iterate_box(const BoxIteration box)
     __shared__ float column_sums[5][BOX][STRIP + 1];
     __shared__ float2 solved[BOX][BOX_RUNS * BOX];
     const Iteration &args = box.iteration;
-    const int i = threadIdx.x, pair = blockIdx.z, width = args.to.width, height = args.to.height;
-    const int left = blockIdx.x * BOX_STRIP, top = blockIdx.y * box.rows_per_block;
+    // Neighbouring pairs run side by side, so the frame that they share is still in the L2 cache.
+    const int i = threadIdx.x, pair = blockIdx.x, width = args.to.width, height = args.to.height;
+    const int left = blockIdx.y * BOX_STRIP, top = blockIdx.z * box.rows_per_block;
     const int bottom = min(top + box.rows_per_block, height);
-    const Column column(args, pair, clamp(left + i - BOX / 2, 0, width - 1));
-    const float2 *flow = &args.from.at(pair, column.x, 0);
+    const Column<false> column(args, pair, clamp(left + i - BOX / 2, 0, width - 1));
+    const int flow = pair * args.from.stride + column.x;
     if (i < 5 * BOX) column_sums[i / BOX][i % BOX][STRIP] = 0.0f;
 
     Terms tails[BOX] = {};
     // The first round only fills `tails`.
     for (int y = top - BOX; y < bottom; y += BOX) {
         float2 motion[BOX];
-        FOR_BOX(r) motion[r] = flow[clamp(y + r + BOX / 2, 0, height - 1) * width];
+        FOR_BOX(r) motion[r] = args.from.samples[flow + clamp(y + r + BOX / 2, 0, height - 1) * width];
         Terms head = {};
         FOR_BOX(r) {
             const Terms terms = column.terms(args, clamp(y + r + BOX / 2, 0, height - 1), motion[r]);
@@ -151,7 +151,7 @@ KERNEL farneback_terms(const WindowIteration window) {
     const Iteration &args = window.iteration;
     const int x = pixel_x(), y = pixel_y(), pair = image_index();
     if (x >= args.to.width || y >= args.to.height) return;
-    const Terms terms = Column(args, pair, x).terms(args, y, args.from.at(pair, x, y));
+    const Terms terms = Column<true>(args, pair, x).terms(args, y, args.from.at(pair, x, y));
     FOR_TERMS(k) window.terms.at(5 * pair + k, x, y) = terms.values[k];
 }
 

@@ -17,8 +17,8 @@ const STRIP: usize = 128;
 /// `BOX` in `kernels/farneback/iterate.cuh`: the window that has a kernel of its own.
 const BOX: usize = 13;
 
-/// The blocks of that kernel that fit on a multiprocessor.
-const BOX_BLOCKS: usize = 3;
+/// The blocks of that kernel that one launch gives to a multiprocessor. Other lanes add a third.
+const BOX_BLOCKS: usize = 2;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -120,8 +120,10 @@ impl Farneback {
         })
     }
 
-    fn has_box_kernel(&self) -> bool {
-        self.params.window == Window::Box && self.params.window_size / 2 == BOX / 2
+    /// That kernel reads 2 x 2 pixels without asking. Only the full size can be thinner.
+    fn has_box_kernel(&self, size: Size) -> bool {
+        let is_box = self.params.window == Window::Box && self.params.window_size / 2 == BOX / 2;
+        is_box && size.width.min(size.height) > 1
     }
 
     fn expand_frames(
@@ -162,12 +164,13 @@ impl Farneback {
     ) -> Result<(), FlowError> {
         let (size, radius) = (iteration.to.size(), self.params.window_size / 2);
         let strips = strips(size.width, radius);
-        if self.has_box_kernel() {
+        if self.has_box_kernel(size) {
             // A block spends one round of rows on getting started, so strips are cut only as
             // often as it takes to fill the GPU.
-            let wanted = (BOX_BLOCKS * stream.device.info.multiprocessors).div_ceil(strips * pairs);
+            let wanted =
+                (BOX_BLOCKS * stream.device.info.multiprocessors / (strips * pairs)).max(1);
             let rows = size.height.div_ceil(wanted).next_multiple_of(BOX).max(2 * BOX);
-            let grid = Grid::new([strips, size.height.div_ceil(rows), pairs], STRIP);
+            let grid = Grid::new([pairs, strips, size.height.div_ceil(rows)], STRIP);
             let arguments = BoxIteration { iteration, rows_per_block: rows as i32 };
             return stream.launch(&self.iterate_box, grid, arguments);
         }
@@ -209,7 +212,7 @@ impl Algorithm for Farneback {
             images: arena.take(frames),
             main: arena.take(frames),
             flows: [arena.take(pairs), arena.take(pairs)],
-            terms: arena.take(if self.has_box_kernel() { 0 } else { 5 * pairs }),
+            terms: arena.take(if self.has_box_kernel(shape.size) { 0 } else { 5 * pairs }),
         }
     }
 
