@@ -15,7 +15,9 @@ struct Level {
     int warps, iterations;
     int skip_outside;
     int first_check;  // 1, or past the last iteration when ε is 0
-    float tau, tau_over_theta, lambda_theta;
+    float tau, lambda_theta;
+    float steepness;            // τ / θ / UNIT
+    float flat;                 // the largest |G|² that counts as no gradient
     float ticks_per_change;     // turns a squared change in pixels into ticks
     float thresholds_per_tick;  // turns a level's ticks into multiples of the threshold E
 };

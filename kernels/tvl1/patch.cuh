@@ -1,56 +1,14 @@
-// One iteration, on a patch of 4 x 4 pixels that a thread keeps in its registers.
+// The iterations, on a patch of 4 x 4 pixels that a thread keeps in its registers.
 //
-// The patches of a block form a rectangle, the tile. The data term lies in shared memory, and so
-// do the links through which neighbouring patches trade their edges.
+// An iteration steps the flow, for which a pixel needs the duals to its left and above, and then
+// the duals, for which it needs the flow to its right and below. Yet patches trade edges only
+// once. Each *opens* its flow: it steps it without the duals of other patches. It hands on the
+// open flow of its first row and column, and the duals of its last. After the barrier, the patches
+// on both sides of an edge *close* the flow there, with the same subtraction.
+//
+// Pixels outside the image are zero in every field, and stay so.
 #pragma once
-#include "level.cuh"
-
-// With more threads on a multiprocessor, a patch would not fit in a thread's registers.
-const int MOST_THREADS = 384;
-
-// One value for each component of the flow, along one edge of a patch.
-struct Edge {
-    float4 u, v;
-};
-
-// A thread's part of shared memory.
-//
-// A link has one slot for both directions: a thread takes its neighbour's edge from it and, in
-// the same half of the iteration, puts its own there. At the edge of a tile it stays zero.
-struct Record {
-    float4 data[16];  // see `data_term`
-    Edge left_link, upper_link;
-    float4 padding;  // an odd number of vectors spreads a warp's records over all banks
-};
-
-extern __shared__ Record records[];
-
-// Where a patch lies.
-struct Place {
-    int x, y;  // its first pixel
-    // How many of its columns and rows are in the image: 5 if the next patch is there too, and 0
-    // for a thread without a patch. That one iterates on values which nothing reads.
-    int columns, rows;
-    bool has_left, has_upper;  // neighbours in this block
-    Record *own;
-    Edge *lower_link;
-
-    // Thread `threadIdx.x` of a tile of `across` x `down` patches whose first pixel is (left, top).
-    METHOD Place(const Level &level, int left, int top, int across, int down) {
-        const int i = threadIdx.x % across, j = threadIdx.x / across;
-        x = left + 4 * i;
-        y = top + 4 * j;
-        columns = clamp(level.flow.width - x, 0, i + 1 < across ? 5 : 4);
-        rows = clamp(level.flow.height - y, 0, j + 1 < down ? 5 : 4);
-        if (j >= down || rows == 0 || columns == 0) columns = rows = 0;
-        has_left = i > 0;
-        has_upper = j > 0;
-        own = records + threadIdx.x;
-        lower_link = &own[across].upper_link;
-    }
-
-    METHOD bool exists() const { return columns > 0; }
-};
+#include "mail.cuh"
 
 // One component of the flow, and its dual field times θ, indexed by row and then column.
 struct Component {
@@ -65,132 +23,130 @@ DEVICE float4 column_of(const float (&values)[4][4], int column) {
     return make_float4(values[0][column], values[1][column], values[2][column], values[3][column]);
 }
 
-// A tile that trades nothing with other blocks.
-struct Isolated {
-    METHOD void await_above() const {}
-    METHOD void await_below() const {}
-    METHOD void send_up(const Edge &) const {}
-    METHOD void send_down(const Edge &) const {}
+DEVICE float4 minus(const float4 &a, const float4 &b) {
+    return make_float4(a.x - b.x, a.y - b.y, a.z - b.z, a.w - b.w);
+}
+
+// The compiler would make two instructions of this.
+DEVICE float saturated_fma(float a, float b, float c) {
+    asm("fma.rn.ftz.sat.f32 %0, %0, %1, %2;" : "+f"(a) : "f"(b), "f"(c));
+    return a;
+}
+
+// `value` with what pixel (r, c) still lacks from the duals in other patches.
+DEVICE float closed(float value, int r, int c, const float4 &left, const float4 &above) {
+    if (c == 0) value -= element(left, r);
+    return r == 0 ? value - element(above, c) : value;
+}
+
+// How much opening moved the flow.
+struct Change {
+    float inner;             // the sum of squares where the flow needs no closing
+    float u[4][4], v[4][4];  // only the first row and column are used
 };
 
 struct Patch {
     Component u, v;
 
-    // Takes the flow of `pair`, with dual fields of zero.
-    METHOD void start(const Level &level, int pair, const Place &place) {
-        FOR_4(r) FOR_4(c) {
-            const int x = min(place.x + c, level.flow.width - 1), y = min(place.y + r, level.flow.height - 1);
-            const float2 motion = level.flow.at(pair, x, y);
+    METHOD void load_flow(const Level &level, int pair, const Place &place) {
+        FOR_4(r) FOR_4(c) if (place.is_inside(level, r, c)) {
+            const float2 motion = level.flow.at(pair, place.x + c, place.y + r);
             u.motion[r][c] = motion.x * UNIT;
             v.motion[r][c] = motion.y * UNIT;
-            u.px[r][c] = u.py[r][c] = v.px[r][c] = v.py[r][c] = 0.0f;
         }
     }
 
     METHOD void store_flow(const Level &level, int pair, const Place &place) const {
-        FOR_4(r) FOR_4(c) if (r < place.rows && c < place.columns) {
+        FOR_4(r) FOR_4(c) if (place.is_inside(level, r, c)) {
             level.flow.at(pair, place.x + c, place.y + r) =
                 make_float2(u.motion[r][c] * (1.0f / UNIT), v.motion[r][c] * (1.0f / UNIT));
         }
     }
 
-    // Fills the links for the first iteration. A barrier must follow.
-    METHOD void open_links(const Place &place) const {
-        if (!place.has_left) place.own->left_link = Edge();
-        if (!place.has_upper) place.own->upper_link = Edge();
-        share_duals(place, Isolated());
-    }
-
-    // The first half of an iteration. With `measure`, it returns the squared change of the flow.
-    template <bool measure, typename Blocks>
-    METHOD float step_flow(const Place &place, const Blocks &blocks) {
-        const Edge left = place.own->left_link;
-        float change = 0.0f;
-        // The top row comes last, which gives the edge from another block time to arrive.
-#pragma unroll
-        for (int r = 3; r > 0; r--) {
-            step_flow_row<measure>(place, r, left, {row_of(u.py, r - 1), row_of(v.py, r - 1)}, change);
+    // The work from one barrier to the next: with `ends`, the rest of an iteration, and with
+    // `begins`, the start of another. Doing both row by row spreads the use of shared memory and
+    // of the slow roots evenly. The rows that other blocks wait for come first.
+    template <bool ends, bool begins, bool measures>
+    METHOD Change advance(const Level &level, Neighbours &around, const Post &post) {
+        const int near = post.turn & 1, far = near ^ 1;
+        Record &own = *around.own, &next = around.own[1];
+        Edge right, below;
+        Change change = {};
+        if (ends) {
+            below = around.bottom->edge[far];
+            right = next.left[far];
+            const float2 lower_left = around.bottom->corner[far], upper_right = next.top.corner[near];
+            const Edge left = own.left[near], above = own.top.edge[near];
+            close(u, left.u, above.u, right.u, below.u, upper_right.x, lower_left.x);
+            close(v, left.v, above.v, right.v, below.v, upper_right.y, lower_left.y);
+            step_duals(level, around, 3, right, below);
         }
-        blocks.await_above();
-        const Edge above = place.own->upper_link;
-        step_flow_row<measure>(place, 0, left, above, change);
-        repeat_last_pixels(place);
-
-        const Edge top = {row_of(u.motion, 0), row_of(v.motion, 0)};
-        blocks.send_up(top);
-        if (place.has_upper) place.own->upper_link = top;
-        if (place.has_left) place.own->left_link = {column_of(u.motion, 0), column_of(v.motion, 0)};
+        if (begins) {
+            const Edge bottom = {row_of(u.py, 3), row_of(v.py, 3)};
+            post.send_down(bottom);
+            if (ends) around.hold_back(0);
+            if (around.has_lower) around.bottom->edge[far] = bottom;
+        }
+        FOR_4(r) {
+            float4 data[4];
+            if (begins) FOR_4(c) data[c] = own.data[4 * r + c];
+            if (ends && r < 3) step_duals(level, around, r, right, {row_of(u.motion, r + 1), row_of(v.motion, r + 1)});
+            if (begins) open_flow(data, r, change);
+            if (begins && r == 0) {
+                const Edge top = {row_of(u.motion, 0), row_of(v.motion, 0)};
+                post.send_up(top, make_float2(u.px[0][3], v.px[0][3]));
+                if (ends) around.hold_back(1), around.hold_back(2);
+                if (around.has_upper) own.top.edge[near] = top;
+            }
+        }
+        if (begins) {
+            if (around.has_right) next.left[far] = {column_of(u.px, 3), column_of(v.px, 3)};
+            if (around.has_upper & around.has_right) next.top.corner[near] = make_float2(u.px[0][3], v.px[0][3]);
+            if (around.has_left) own.left[near] = {column_of(u.motion, 0), column_of(v.motion, 0)};
+            if (around.has_lower & around.has_left) around.bottom->corner[far] = make_float2(u.py[3][0], v.py[3][0]);
+        }
+        // The assembler would put off the sum, and keep all its terms in registers.
+        if (measures) change.inner = kept(change.inner);
         return change;
     }
 
-    // The second half of an iteration. Barriers must stand between the halves.
-    template <typename Blocks>
-    METHOD void step_duals(const Level &level, const Place &place, const Blocks &blocks) {
-        Edge right = {column_of(u.motion, 3), column_of(v.motion, 3)};
-        if (place.columns > 4) right = place.own[1].left_link;
-#pragma unroll
-        for (int r = 0; r < 3; r++) {
-            step_duals_row(level, r, right, {row_of(u.motion, r + 1), row_of(v.motion, r + 1)});
-        }
-        blocks.await_below();
-        Edge below = {row_of(u.motion, 3), row_of(v.motion, 3)};
-        if (place.rows > 4) below = *place.lower_link;
-        step_duals_row(level, 3, right, below);
-        share_duals(place, blocks);
-    }
-
 private:
-    template <typename Blocks>
-    METHOD void share_duals(const Place &place, const Blocks &blocks) const {
-        const Edge bottom = {row_of(u.py, 3), row_of(v.py, 3)};
-        blocks.send_down(bottom);
-        if (place.rows > 4) *place.lower_link = bottom;
-        if (place.columns > 4) place.own[1].left_link = {column_of(u.px, 3), column_of(v.px, 3)};
+    // Closes this patch's flow, and that of the edges to its `right` and `below`.
+    DEVICE void close(Component &f, const float4 &left, const float4 &above, float4 &right, float4 &below,
+                      float upper_right, float lower_left) {
+        FOR_4(r) FOR_4(c) f.motion[r][c] = closed(f.motion[r][c], r, c, left, above);
+        right = minus(right, column_of(f.px, 3));
+        right.x -= upper_right;
+        below.x -= lower_left;
+        below = minus(below, row_of(f.py, 3));
     }
 
-    DEVICE float divergence(const Component &f, int r, int c, const float4 &left, const float4 &above) {
-        return (f.px[r][c] - (c > 0 ? f.px[r][c - 1] : element(left, r))) + (f.py[r][c] - element(above, c));
+    DEVICE float divergence(const Component &f, int r, int c) {
+        return (c > 0 ? f.px[r][c] - f.px[r][c - 1] : f.px[r][c]) + (r > 0 ? f.py[r][c] - f.py[r - 1][c] : f.py[r][c]);
     }
 
-    template <bool measure>
-    METHOD void step_flow_row(const Place &place, int r, const Edge &left, const Edge &above, float &change) {
+    METHOD void open_flow(const float4 (&row)[4], int r, Change &change) {
         FOR_4(c) {
-            const float4 data = place.own->data[4 * r + c];
+            const float4 data = row[c];
             const float rho = fmaf(data.y, v.motion[r][c], fmaf(data.x, u.motion[r][c], data.z));
             // Saturating to 0..1 is free on a multiply-add, so the clamp is shifted by a half.
-            const float t = __saturatef(fmaf(rho, data.w, 0.5f)) - 0.5f;
-            const float du = fmaf(t, data.x, divergence(u, r, c, left.u, above.u));
-            const float dv = fmaf(t, data.y, divergence(v, r, c, left.v, above.v));
+            const float t = saturated_fma(rho, data.w, 0.5f) - 0.5f;
+            const float du = change.u[r][c] = fmaf(t, data.x, divergence(u, r, c));
+            const float dv = change.v[r][c] = fmaf(t, data.y, divergence(v, r, c));
             u.motion[r][c] += du;
             v.motion[r][c] += dv;
-            if (measure && r < place.rows && c < place.columns) change = fmaf(du, du, fmaf(dv, dv, change));
-        }
-    }
-
-    // Pixels outside the image copy the last one inside. Differences across the image's edge are
-    // then zero, and no other patch pays for a mask.
-    METHOD void repeat_last_pixels(const Place &place) {
-        if (place.columns > 0 && place.columns < 4) {
-            FOR_4(c) if (c > 0 && c >= place.columns) FOR_4(r) {
-                u.motion[r][c] = u.motion[r][c - 1];
-                v.motion[r][c] = v.motion[r][c - 1];
-            }
-        }
-        if (place.rows > 0 && place.rows < 4) {
-            FOR_4(r) if (r > 0 && r >= place.rows) FOR_4(c) {
-                u.motion[r][c] = u.motion[r - 1][c];
-                v.motion[r][c] = v.motion[r - 1][c];
-            }
+            if (r > 0 && c > 0) change.inner = fmaf(du, du, fmaf(dv, dv, change.inner));
         }
     }
 
     // Adds the gradient's step to a dual vector, and returns what it must then be divided by.
-    DEVICE float step_dual(const Level &level, Component &f, int r, int c, const float4 &right, const float4 &below) {
-        const float dx = (c < 3 ? f.motion[r][c + 1] : element(right, r)) - f.motion[r][c];
-        const float dy = element(below, c) - f.motion[r][c];
+    DEVICE float step_dual(const Level &level, const Neighbours &around, Component &f, int r, int c,
+                           const float4 &right, const float4 &below) {
+        const float dx = fmaf(around.before_column[c], f.motion[r][c], c < 3 ? f.motion[r][c + 1] : element(right, r));
+        const float dy = fmaf(around.before_row[r], f.motion[r][c], element(below, c));
         f.px[r][c] = fmaf(dx, level.tau, f.px[r][c]);
         f.py[r][c] = fmaf(dy, level.tau, f.py[r][c]);
-        return fmaf(approximate_sqrt(fmaf(dx, dx, dy * dy)), level.tau_over_theta * (1.0f / UNIT), 1.0f);
+        return fmaf(approximate_sqrt(fmaf(dx, dx, dy * dy)), level.steepness, 1.0f);
     }
 
     DEVICE void scale_dual(Component &f, int r, int c, float factor) {
@@ -198,10 +154,10 @@ private:
         f.py[r][c] *= factor;
     }
 
-    METHOD void step_duals_row(const Level &level, int r, const Edge &right, const Edge &below) {
+    METHOD void step_duals(const Level &level, const Neighbours &around, int r, const Edge &right, const Edge &below) {
         FOR_4(c) {
-            const float divisor_u = step_dual(level, u, r, c, right.u, below.u);
-            const float divisor_v = step_dual(level, v, r, c, right.v, below.v);
+            const float divisor_u = step_dual(level, around, u, r, c, right.u, below.u);
+            const float divisor_v = step_dual(level, around, v, r, c, right.v, below.v);
             // Roots and reciprocals issue at an eighth of the rate, so one reciprocal serves both.
             const float inverse = approximate_reciprocal(divisor_u * divisor_v);
             scale_dual(u, r, c, inverse * divisor_v);
@@ -209,3 +165,15 @@ private:
         }
     }
 };
+
+// The squared change that an iteration makes to a patch's flow, from the `open` change. This is
+// for after the barrier that follows the opening, at `turn`.
+DEVICE float squared_change(const Change &open, const Neighbours &around, unsigned turn) {
+    const Edge left = around.own->left[turn & 1], above = around.own->top.edge[turn & 1];
+    float sum = open.inner;
+    FOR_4(r) FOR_4(c) if (r == 0 || c == 0) {
+        const float du = closed(open.u[r][c], r, c, left.u, above.u), dv = closed(open.v[r][c], r, c, left.v, above.v);
+        sum = fmaf(du, du, fmaf(dv, dv, sum));
+    }
+    return sum;
+}

@@ -1,10 +1,8 @@
 // Solves a whole level, all warps included, without its state ever leaving the chip.
 //
-// A team of blocks shares one pair. Each block holds a band of the full width, and trades one
-// row with the bands above and below in each half of an iteration.
-//
-// Blocks join teams in the order in which they start, so a launch has at most one team that waits
-// for members. The host sees to it that such teams never fill the GPU.
+// A team shares one pair, in bands of the full width. Blocks join teams in the order in which they
+// start, so a launch has at most one team that waits for members. The host sees to it that such
+// teams never fill the GPU.
 #pragma once
 #include "team.cuh"
 #include "warp.cuh"
@@ -13,113 +11,118 @@ struct Tvl1Resident {
     Level level;
     // These three start as zeros.
     unsigned *tickets;
-    unsigned long long *tallies;  // two per pair
-    uint4 *mailboxes;             // one per band
+    unsigned long long *totals;  // two per pair
+    uint4 *mailboxes;
     int team_size;
     int across, down;  // the patches of a band
 };
 
-// The edges from the band below lie behind the records.
-DEVICE Edge *lowest_links() { return (Edge *)(records + blockDim.x); }
+// A team's sum of changes. Each warp adds its ticks and, in the low bits, a count of one. The
+// two totals of a pair only grow and take turns, so neither needs a reset.
+struct Tally {
+    static const int COUNT_BITS = 12;
 
-// One iteration, as the warps with patches run it.
-struct Worker {
-    const Tvl1Resident &args;
-    Patch &patch;
-    const Place &place;
-    Neighbours &neighbours;
-    Tally &tally;
+    unsigned long long seen[2];
+    int turn;  // the index of the current total
+    int next_check;
 
-    template <bool checked>
-    METHOD void iterate(int) const {
-        const float change = patch.step_flow<checked>(place, neighbours);
-        if (checked) tally.add(args.tallies, warp_ticks(args.level, change));
-        meet();
-        patch.step_duals(args.level, place, neighbours);
-        neighbours.tag ^= TAG;
-        meet();
+    METHOD void add(unsigned long long *totals, unsigned long long ticks) const {
+        if (threadIdx.x % 32 == 0) atomicAdd(totals + turn, ticks << COUNT_BITS | 1);
+    }
+
+    // For one thread of the block: waits for all `warps` of the team and returns their sum.
+    METHOD unsigned long long collect(const volatile unsigned long long *totals, int warps) {
+        for (unsigned attempts = 0;; count_attempt(attempts)) {
+            const unsigned long long added = totals[turn] - seen[turn % 2];
+            if ((added & ((1 << COUNT_BITS) - 1)) == warps) {
+                seen[turn % 2] += added;
+                return added >> COUNT_BITS;
+            }
+        }
     }
 };
 
-// The same iteration for the courier.
-struct Courier {
-    const Tvl1Resident &args;
-    Neighbours &neighbours;
-    Tally &tally;
-
-    template <bool checked>
-    METHOD void iterate(int n) const {
-        if (neighbours.above.threads > 0) {
-            fetch_edges(neighbours.mailbox + COMING_DOWN * args.across, args.across, neighbours.tag ^ TAG,
-                        [](int column) -> Edge & { return records[column].upper_link; });
-        }
-        meet();
-        meet();
-        if (neighbours.below.threads > 0) {
-            fetch_edges(neighbours.mailbox + (MAILBOX_LINES + GOING_UP) * args.across, args.across, neighbours.tag,
-                        [](int column) -> Edge & { return lowest_links()[column]; });
-        }
-        meet();
-        neighbours.tag ^= TAG;
-        if (checked && threadIdx.x % 32 == 0) {
-            const int warps = args.team_size * (blockDim.x / 32 - 1);
-            tally.next_check = next_check_after(args.level, n, tally.collect(args.tallies, warps));
-        }
-        __syncwarp();
-        meet();
-    }
-};
-
-// Runs the iterations of one warp of the image, and returns their number.
-template <typename Role>
-DEVICE int converge(const Level &level, const Role &role) {
+// Runs the iterations of one warp of the image, and returns their number. `run` gets the first
+// and the last iteration of each run, and whether the last is checked. A checked run leaves the
+// next check in `tally`, behind a barrier.
+template <typename Run>
+DEVICE int converge(const Level &level, const Tally &tally, Run run) {
     int n = 0;
-    for (int next_check = level.first_check; next_check != CONVERGED; next_check = role.tally.next_check) {
-#pragma unroll 1
-        for (const int unchecked = min(next_check, level.iterations); n < unchecked; n++) role.template iterate<false>(n);
-        if (n == level.iterations) break;
-        role.template iterate<true>(n++);
+    for (int check = level.first_check; check != CONVERGED && n < level.iterations; check = tally.next_check) {
+        const int last = min(check, level.iterations - 1);
+        run(n, last, last == check);
+        n = last + 1;
     }
     return n;
 }
 
+// What a block works on. In shared memory, it leaves the registers to the iterations.
+struct Residence {
+    int pair;
+    Band band;
+    Member member;
+    Tally tally;
+};
+
+DEVICE void work(const Tvl1Resident &args, const Residence &home) {
+    const Level &level = args.level;
+    Patch patch = {};
+    patch.load_flow(level, home.pair, Place(level, home.band));
+    unsigned turn = 0;
+#pragma unroll 1
+    for (int warp = 0; warp < level.warps; warp++) {
+        offer_flow(patch);
+        linearise(level, home.pair, home.band);
+        const Place place(level, home.band);
+        const bool counts = kept(place.is_inside(level));
+        Worker worker(level, patch, home.band, place, home.member, turn);
+        turn += converge(level, home.tally, [&](int first, int last, bool is_checked) {
+            worker.begin();
+#pragma unroll 1
+            for (int left = last - first - is_checked; left > 0; left--) worker.next();
+            if (is_checked) home.tally.add(args.totals, worker.next_measured(counts));
+            worker.end();
+            meet();
+        });
+    }
+    patch.store_flow(level, home.pair, Place(level, home.band));
+}
+
+DEVICE void carry(const Tvl1Resident &args, Residence &home) {
+    Tally &tally = home.tally;
+    const Level &level = args.level;
+    const bool leads = threadIdx.x % 32 == 0;
+    Courier courier(home.member, home.band);
+    for (int warp = 0; warp < level.warps; warp++) {
+        linearise(level, home.pair, home.band);
+        const int iterations = converge(level, home.tally, [&](int first, int last, bool is_checked) {
+            courier.deliver(last + 1 - first);
+            if (is_checked && leads) {
+                const unsigned long long ticks = tally.collect(args.totals, args.team_size * (workers() / 32));
+                tally.next_check = next_check_after(level, last, ticks);
+            }
+            __syncwarp();
+            meet();
+            if (is_checked && leads) tally.turn ^= 1;
+        });
+        if (leads && !home.member.has_above) count_work(level, iterations);
+    }
+}
+
 KERNEL __launch_bounds__(MOST_THREADS, 1) tvl1_resident(const Tvl1Resident args) {
-    __shared__ int ticket;
-    __shared__ Tally tally;
+    __shared__ Residence home;
     if (threadIdx.x == 0) {
-        ticket = atomicAdd(args.tickets, 1);
-        tally = {{0, 0}, 2 * (ticket / args.team_size), 0};
+        const int ticket = atomicAdd(args.tickets, 1), pair = ticket / args.team_size;
+        home = {pair,
+                {0, 4 * args.down * (ticket % args.team_size), args.across, args.down},
+                Member::of(args.mailboxes, ticket, gridDim.x, args.team_size),
+                {{0, 0}, 2 * pair, 0}};
     }
     __syncthreads();
-
-    const Level &level = args.level;
-    const int pair = ticket / args.team_size, band = ticket % args.team_size, top = band * 4 * args.down;
-    const int patches = args.across * args.down, last_row = patches - args.across;
-    const bool is_courier = threadIdx.x >= blockDim.x - 32, has_above = band > 0, has_below = band + 1 < args.team_size;
-    Place place(level, 0, top, args.across, args.down);
-    Neighbours neighbours = {args.mailboxes + ticket * MAILBOX_LINES * args.across + (is_courier ? 0 : place.x / 4),
-                             args.across,
-                             has_above && !place.has_upper,
-                             has_below && threadIdx.x >= last_row && threadIdx.x < patches,
-                             {has_above, 0, args.across - 1, is_courier},
-                             {has_below, last_row, patches - 1, is_courier},
-                             TAG};
-    if (neighbours.is_bottom) {
-        place.rows = 5;
-        place.lower_link = lowest_links() + place.x / 4;
+    home.band.clear_links();
+    if (is_worker()) {
+        work(args, home);
+    } else {
+        carry(args, home);
     }
-    Patch patch;
-    patch.start(level, pair, place);
-    patch.open_links(place);
-
-    for (int warp = 0; warp < level.warps; warp++) {
-        linearise(level, pair, patch, place, 0, top, args.across, args.down);
-        if (is_courier) {
-            const int iterations = converge(level, Courier{args, neighbours, tally});
-            if (threadIdx.x % 32 == 0 && !has_above) count_work(level, iterations);
-        } else {
-            converge(level, Worker{args, patch, place, neighbours, tally});
-        }
-    }
-    patch.store_flow(level, pair, place);
 }

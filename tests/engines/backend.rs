@@ -9,8 +9,8 @@ use denseflow::flow::{Cancel, Engine, Params};
 pub enum Backend {
     Reference,
     Cpu(SimdLevel),
-    /// Works with the shared memory of an older architecture. `tiles_only` is how a very small
-    /// card does.
+    /// Works with the shared memory of an older architecture. `tiles_only` is how any card does
+    /// large frames. With the oldest architecture, it also has a single multiprocessor.
     Gpu {
         like: Option<Architecture>,
         tiles_only: bool,
@@ -19,6 +19,8 @@ pub enum Backend {
 
 /// A name, and the KiB of shared memory that a block may have.
 type Architecture = (&'static str, usize);
+
+const OLDEST: Architecture = ("sm30", 48);
 
 pub fn has_gpu() -> bool {
     gpus().is_ok()
@@ -31,7 +33,7 @@ impl Backend {
     }
 
     pub fn gpus() -> Vec<Self> {
-        [None, Some(("sm30", 48)), Some(("sm75", 64)), Some(("sm86", 99))]
+        [None, Some(OLDEST), Some(("sm75", 64)), Some(("sm86", 99))]
             .into_iter()
             .flat_map(|like| [false, true].map(|tiles_only| Self::Gpu { like, tiles_only }))
             .collect()
@@ -63,6 +65,7 @@ impl Backend {
                 let mut options = GpuOptions::default();
                 options.shared_memory = like.map(|(_, kib)| kib << 10);
                 options.tiles_only = tiles_only;
+                options.multiprocessors = (tiles_only && like == Some(OLDEST)).then_some(1);
                 options.separate_buffers = true;
                 let gpu = Gpu::open(0, options).unwrap();
                 gpu.engines(params, &Cancel::default()).unwrap().remove(0)

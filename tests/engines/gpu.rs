@@ -60,7 +60,7 @@ fn a_parameter_out_of_range_is_refused() {
 }
 
 fn every_kernel_gives_the_same_bits(params: Params) {
-    for size in [Size::new(341, 255), Size::new(1100, 130)] {
+    for size in [Size::new(341, 255), Size::new(1100, 130), Size::new(1282, 723)] {
         let pairs = clip(1, size, 3);
         let mut others = Backend::gpus()
             .into_iter()

@@ -39,6 +39,9 @@ pub struct GpuOptions {
     /// For tests: use no more shared memory than a lesser GPU has, in bytes.
     #[doc(hidden)]
     pub shared_memory: Option<usize>,
+    /// For tests: plan TV-L1 for no more multiprocessors than a lesser GPU has.
+    #[doc(hidden)]
+    pub multiprocessors: Option<usize>,
     /// For tests: solve TV-L1 as a GPU does that is too small to hold a level.
     #[doc(hidden)]
     pub tiles_only: bool,

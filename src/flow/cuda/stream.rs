@@ -119,6 +119,15 @@ impl Stream {
         Ok(self.device.check(format_args!("launching kernel {}", kernel.name), launched)?)
     }
 
+    /// How many blocks of this `grid` a multiprocessor can run at once.
+    pub fn occupancy<A>(&self, kernel: &Kernel<A>, grid: Grid) -> Result<usize, CudaError> {
+        let (threads, bytes) = ((grid.threads[0] * grid.threads[1]) as u32, grid.shared_memory);
+        let each =
+            kernel.function.occupancy_max_active_blocks_per_multiprocessor(threads, bytes, None);
+        let each = self.device.check(format_args!("planning kernel {}", kernel.name), each)?;
+        Ok(each.max(1) as usize)
+    }
+
     /// Allows launches with teams of up to `blocks` blocks until the next [`wait`](Self::wait).
     pub fn admit_teams(&mut self, blocks: usize) -> Result<(), CudaError> {
         if self.permit.as_ref().is_some_and(|permit| permit.blocks < blocks) {

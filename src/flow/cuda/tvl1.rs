@@ -1,6 +1,7 @@
 //! TV-L1: builds each frame's pyramid, and solves it level by level.
 
 mod level;
+mod teams;
 
 use std::sync::Arc;
 

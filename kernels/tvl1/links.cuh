@@ -1,0 +1,120 @@
+// Where a thread's patch of 4 x 4 pixels lies, and how it trades edges with its neighbours.
+//
+// The patches of a block form a rectangle, the band. Each has a record in shared memory.
+#pragma once
+#include "level.cuh"
+
+// With more threads on a multiprocessor, a patch would not fit in a thread's registers.
+const int MOST_THREADS = 384;
+
+// One value for each component of the flow, along one edge of a patch.
+struct Edge {
+    float4 u, v;
+};
+
+// A link has two slots, which its two threads swap at every barrier. Each thread reads the slot
+// that it holds and then overwrites it, so one barrier an iteration is enough. In an even turn,
+// the right or lower thread of an edge, and the left one of a corner, holds slot 0: the `near`
+// one. A link that lacks one of its threads reads as zero.
+//
+// These are the links along the top of a patch.
+struct Seam {
+    Edge edge[2];      // between the patch and the one above
+    float2 corner[2];  // between those to its left and above, which both need its first pixel
+};
+
+// An odd number of vectors, which spreads a warp's records over all banks.
+struct Record {
+    float4 data[16];  // see `data_term`
+    Edge left[2];
+    Seam top;
+};
+
+// One for each thread, and then the seams below the band.
+extern __shared__ Record records[];
+
+// A block's last warp is its courier (team.cuh). The others are workers, and have patches.
+DEVICE int workers() { return blockDim.x - 32; }
+
+// The shuffle tells the assembler that a warp's threads agree.
+DEVICE bool is_worker() { return __shfl_sync(~0u, threadIdx.x, 0) < workers(); }
+
+// The last worker reads the record after its own.
+DEVICE Seam *lowest_seams() { return (Seam *)(records + workers() + 1); }
+
+// The block's barrier, which the courier and the workers reach from different code.
+DEVICE void meet() { asm volatile("bar.sync 0;" ::: "memory"); }
+
+// A block's part of a level: `across` x `down` patches from pixel (left, top) on.
+struct Band {
+    int left, top, across, down;
+
+    // All threads call this before the first iteration. A barrier must follow.
+    METHOD void clear_links() const {
+        if (threadIdx.x <= workers()) {
+            Record &record = records[threadIdx.x];
+            record.left[0] = record.left[1] = Edge();
+            record.top = Seam();
+        }
+        if (threadIdx.x < across) lowest_seams()[threadIdx.x] = Seam();
+    }
+};
+
+// The calling worker's patch.
+struct Place {
+    int column, row;  // in the band. A spare worker's row is past the last.
+    int x, y;         // the first pixel. A spare worker's is outside the image.
+
+    METHOD Place(const Level &level, const Band &band)
+        : column(threadIdx.x % band.across), row(threadIdx.x / band.across), x(band.left + 4 * column),
+          y(row < band.down ? band.top + 4 * row : level.flow.height) {}
+
+    METHOD bool is_inside(const Level &level, int r = 0, int c = 0) const {
+        return x + c < level.flow.width && y + r < level.flow.height;
+    }
+};
+
+// Hides where a value comes from, so that the assembler keeps it in a register instead of
+// computing it anew in every iteration. The whole warp must call this.
+template <typename T>
+DEVICE T kept(T value) {
+    return __shfl_sync(~0u, value, threadIdx.x % 32);
+}
+
+// The same for an address, which stays known as one in shared memory.
+template <typename T>
+DEVICE T *kept_place(T *address) {
+    return (T *)((char *)records + kept(int((char *)address - (char *)records)));
+}
+
+// What the iterations need to know of a patch's surroundings.
+struct Neighbours {
+    bool has_left, has_right, has_upper, has_lower;  // in this block
+    Record *own;
+    Seam *bottom;
+    // -1 for a column or row whose successor is in the image, and otherwise 0. As factors they
+    // make the differences across the image's edge zero, at no cost.
+    float before_column[4], before_row[4];
+
+    METHOD Neighbours(const Level &level, const Band &band, const Place &place) {
+        const bool is_spare = place.row >= band.down;
+        has_left = !is_spare && place.column > 0;
+        has_right = !is_spare && place.column + 1 < band.across;
+        has_upper = !is_spare && place.row > 0;
+        has_lower = place.row + 1 < band.down;
+        Record *const record = records + threadIdx.x;
+        Seam *const seam = is_spare    ? &record->top
+                           : has_lower ? &record[band.across].top
+                                       : lowest_seams() + place.column;
+        own = kept_place(record);
+        bottom = kept_place(seam);
+        FOR_4(i) {
+            before_column[i] = kept(place.x + i + 1 < level.flow.width ? -1.0f : 0.0f);
+            before_row[i] = kept(place.y + i + 1 < level.flow.height ? -1.0f : 0.0f);
+        }
+    }
+
+    // Keeps the assembler from moving the duals of `row` ahead of this point, where they would
+    // delay a message.
+    METHOD void hold_back(int row) { before_row[row] = kept(before_row[row]); }
+};

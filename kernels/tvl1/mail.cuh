@@ -1,0 +1,110 @@
+// The messages between blocks whose bands lie one below the other. They travel through the L2 cache.
+#pragma once
+#include "links.cuh"
+
+// Each word of a message carries a tag in bit 30, so no flag and no fence is needed. A block can be
+// one turn ahead of its neighbour. So even and odd turns have a mailbox each, and the tag flips
+// every second turn. Mailboxes start as zeros, which is not the first tag.
+const unsigned TAG = 1u << 30;
+
+DEVICE unsigned tag_of(unsigned turn) { return turn & 2 ? 0 : TAG; }
+
+// The messages of one turn for 32 columns of a band, in lines of one vector per column.
+enum { FROM_ABOVE = 0, FROM_BELOW = 2, CORNERS = 4, LINES = 5, MAILBOX = LINES * 32 };
+
+DEVICE unsigned tagged(float value, unsigned tag) { return (__float_as_uint(value) & ~TAG) | tag; }
+
+DEVICE void store_tagged(uint4 &to, const float4 &values, unsigned tag) {
+    asm volatile("st.volatile.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(&to), "r"(tagged(values.x, tag)),
+                 "r"(tagged(values.y, tag)), "r"(tagged(values.z, tag)), "r"(tagged(values.w, tag)));
+}
+
+DEVICE void store_tagged(uint4 &to, const float2 &values, unsigned tag) {
+    asm volatile("st.volatile.global.v2.u32 [%0], {%1, %2};" ::"l"(&to), "r"(tagged(values.x, tag)),
+                 "r"(tagged(values.y, tag)));
+}
+
+// What one column of patches has sent in one direction.
+template <bool from_below>
+struct Message {
+    static const int WORDS = from_below ? 10 : 8;
+    unsigned words[WORDS];
+
+    METHOD void load(const uint4 *column) {
+#pragma unroll
+        for (int i = 0; i < 8; i += 4) {
+            asm volatile("ld.volatile.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                         : "=r"(words[i]), "=r"(words[i + 1]), "=r"(words[i + 2]), "=r"(words[i + 3])
+                         : "l"(column + 32 * ((from_below ? FROM_BELOW : FROM_ABOVE) + i / 4)));
+        }
+        if (from_below) {
+            asm volatile("ld.volatile.global.v2.u32 {%0, %1}, [%2];"
+                         : "=r"(words[WORDS - 2]), "=r"(words[WORDS - 1])
+                         : "l"(column + 32 * CORNERS));
+        }
+    }
+
+    // Takes the `expected` tag off. The result has TAG set if a word had another.
+    METHOD unsigned untag(unsigned expected) {
+        unsigned stale = 0;
+#pragma unroll
+        for (int i = 0; i < WORDS; i++) stale |= words[i] ^= expected;
+        return stale;
+    }
+
+    METHOD float value(int i) const { return __uint_as_float(words[i]); }
+
+    // Into the slots that the workers will hold after `turn`.
+    METHOD void deliver(int column, int across, unsigned turn) const {
+        const int far = turn & 1, near = far ^ 1;
+        const Edge edge = {{value(0), value(1), value(2), value(3)}, {value(4), value(5), value(6), value(7)}};
+        if (from_below) {
+            Seam *seam = lowest_seams() + column;
+            if (column < across) seam->edge[far] = edge;
+            if (column + 1 < across) seam[1].corner[far] = make_float2(value(WORDS - 2), value(WORDS - 1));
+        } else if (column < across) {
+            records[column].top.edge[near] = edge;
+            records[column].top.corner[near] = make_float2(edge.u.x, edge.v.x);
+        }
+    }
+};
+
+// A block's place in its team.
+struct Member {
+    // The band's two mailboxes for its first columns. Those of the bands above and below lie
+    // directly before and behind, and those for the next columns lie `stride` vectors further on.
+    uint4 *mailboxes;
+    long long stride;
+    bool has_above, has_below;
+
+    // Band `index` of all `bands` of a launch.
+    DEVICE Member of(uint4 *all, int index, int bands, int team_size) {
+        const int rank = index % team_size;
+        return {all + 2ll * MAILBOX * index, 2ll * MAILBOX * bands, rank > 0, rank + 1 < team_size};
+    }
+
+    // Where the messages for `column` start.
+    METHOD uint4 *address(int column) const { return mailboxes + column / 32 * stride + column % 32; }
+};
+
+// A worker's dealings with the bands above and below.
+struct Post {
+    uint4 *address;
+    bool is_top, is_bottom;
+    unsigned turn;  // counts the barriers of the iterations
+
+    METHOD void send_up(const Edge &edge, const float2 &corner) const {
+        if (!is_top) return;
+        uint4 *to = address + (turn & 1) * MAILBOX - 2 * MAILBOX;
+        store_tagged(to[32 * FROM_BELOW], edge.u, tag_of(turn));
+        store_tagged(to[32 * FROM_BELOW + 32], edge.v, tag_of(turn));
+        store_tagged(to[32 * CORNERS], corner, tag_of(turn));
+    }
+
+    METHOD void send_down(const Edge &edge) const {
+        if (!is_bottom) return;
+        uint4 *to = address + (turn & 1) * MAILBOX + 2 * MAILBOX;
+        store_tagged(to[32 * FROM_ABOVE], edge.u, tag_of(turn));
+        store_tagged(to[32 * FROM_ABOVE + 32], edge.v, tag_of(turn));
+    }
+};

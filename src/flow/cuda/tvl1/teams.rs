@@ -1,0 +1,189 @@
+//! How a level is divided among blocks. All sizes here are in patches.
+
+use crate::flow::Size;
+
+/// The side of the square of pixels that one thread holds, and the iterations that a margin of
+/// one patch lasts.
+const PATCH: usize = 4;
+/// `Tally` in `kernels/tvl1/resident.cuh` counts fewer warps than this.
+const TEAM_WARPS: usize = 1 << 12;
+/// `LONGEST_PASS` in `kernels/tvl1/passes.cuh`, as a margin.
+const WIDEST_MARGIN: usize = 32 / PATCH;
+/// The columns that a courier fetches in one trip: see `kernels/tvl1/team.cuh`.
+const COURIER_COLUMNS: usize = 96;
+/// A band's two mailboxes have this many vectors for each column, in groups of 32 columns.
+const MAILBOX_LINES: usize = 10;
+
+pub fn patches(pixels: Size) -> Size {
+    Size::new(pixels.width.div_ceil(PATCH), pixels.height.div_ceil(PATCH))
+}
+
+/// What a GPU offers to one level.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    /// The patches that a block can hold.
+    pub workers: usize,
+    pub multiprocessors: usize,
+}
+
+impl Room {
+    /// The most blocks that may need each other on the chip. More would leave the GPU to one
+    /// engine at a time.
+    fn most_blocks(self) -> usize {
+        self.multiprocessors / 2
+    }
+}
+
+/// Blocks that hold a `band` each, one below the other, and trade their edges.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Team {
+    pub band: Size,
+    pub blocks: usize,
+}
+
+impl Team {
+    /// Blocks of up to `rows` that cover `size` evenly.
+    fn covering(size: Size, rows: usize) -> Self {
+        let blocks = size.height.div_ceil(rows);
+        Self { band: Size::new(size.width, size.height.div_ceil(blocks)), blocks }
+    }
+
+    /// The smallest team that holds all of `level` on the chip, if there is one.
+    pub fn for_level(level: Size, room: Room) -> Option<Self> {
+        let rows = room.workers / level.width;
+        (rows > 0).then(|| Self::covering(level, rows)).filter(|team| {
+            team.blocks <= room.most_blocks() && team.blocks * team.workers() / 32 < TEAM_WARPS
+        })
+    }
+
+    pub fn workers(self) -> usize {
+        self.band.area().next_multiple_of(32)
+    }
+
+    /// The vectors of its mailboxes.
+    pub fn mail(self) -> usize {
+        let columns = if self.blocks > 1 { self.band.width.next_multiple_of(32) } else { 0 };
+        self.blocks * columns * MAILBOX_LINES
+    }
+}
+
+/// Tiles that overlap by twice the `margin`, each held by a `team`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tiling {
+    pub team: Team,
+    pub tiles: Size,
+    pub margin: usize,
+}
+
+/// The number and the least length of the tiles of up to `longest` that cover a line.
+fn cover(line: usize, longest: usize, margin: usize) -> Option<(usize, usize)> {
+    if line <= longest {
+        return Some((1, line));
+    }
+    let step = longest.checked_sub(2 * margin).filter(|&step| step > 0)?;
+    let count = (line - 2 * margin).div_ceil(step);
+    Some((count, (line - 2 * margin).div_ceil(count) + 2 * margin))
+}
+
+impl Tiling {
+    /// The cheapest among strips of the full height and tiles of one block.
+    pub fn for_level(level: Size, room: Room) -> Self {
+        let shapes = |margin| {
+            let with_rows = move |rows: usize| {
+                let widest = (room.workers / rows).min(COURIER_COLUMNS);
+                let (across, width) = cover(level.width, widest, margin)?;
+                let tiling = |(down, height)| Self {
+                    team: Team::covering(Size::new(width, height), rows),
+                    tiles: Size::new(across, down),
+                    margin,
+                };
+                Some(
+                    [Some((1, level.height)), cover(level.height, rows, margin)]
+                        .map(|c| c.map(tiling)),
+                )
+            };
+            (1..=room.workers).filter_map(with_rows).flatten().flatten()
+        };
+        (1..=WIDEST_MARGIN)
+            .flat_map(shapes)
+            .filter(|tiling| tiling.waiting_blocks() <= room.most_blocks().max(1))
+            .min_by(|a, b| a.cost(room).total_cmp(&b.cost(room)))
+            .expect("a block holds more than 3 x 3 patches")
+    }
+
+    pub fn bands(self) -> usize {
+        self.tiles.area() * self.team.blocks
+    }
+
+    /// How many blocks must be on the chip for the first of them to finish its pass.
+    pub fn waiting_blocks(self) -> usize {
+        self.team.blocks.min(PATCH * self.margin + 1)
+    }
+
+    /// The time of one warp of the image, in iterations of one block.
+    fn cost(self, room: Room) -> f64 {
+        // A usual warp has 30 iterations and linearising counts as 10. It takes two passes, and
+        // one more for each full one. A pass's loads, stores and waits count as 11.
+        let passes = 2.0 + 30.0 / (PATCH * self.margin) as f64;
+        let idle = 0.5 * (self.waiting_blocks() - 1) as f64 / room.multiprocessors as f64;
+        self.bands() as f64 * (40.0 + 11.0 * passes) / (1.0 - idle)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cases() -> impl Iterator<Item = (Size, Room)> {
+        let mut rng = fastrand::Rng::with_seed(1);
+        (0..1000).map(move |_| {
+            let [width, height] = [(); 2].map(|()| rng.usize(1..1000).div_ceil(rng.usize(1..20)));
+            let room = Room { workers: 32 * rng.usize(3..12), multiprocessors: rng.usize(1..150) };
+            (Size::new(width, height), room)
+        })
+    }
+
+    #[test]
+    fn a_team_covers_its_level_and_has_no_empty_band() {
+        let mut teams = 0;
+        for (level, room) in cases() {
+            let Some(team) = Team::for_level(level, room) else { continue };
+            assert!(team.workers() <= room.workers && 2 * team.blocks <= room.multiprocessors);
+            assert_eq!(team.band.width, level.width);
+            assert_eq!(level.height.div_ceil(team.band.height), team.blocks, "{level}: {team:?}");
+            teams += 1;
+        }
+        assert!(teams > 300);
+    }
+
+    #[test]
+    fn a_level_that_is_too_wide_or_too_large_has_no_team() {
+        let room = Room { workers: 256, multiprocessors: 16 };
+        assert_eq!(Team::for_level(Size::new(257, 1), room), None);
+        assert_eq!(Team::for_level(Size::new(85, 64), room), None);
+    }
+
+    #[test]
+    fn tiles_cover_their_level_and_none_is_empty() {
+        for (level, room) in cases() {
+            let tiling @ Tiling { team, tiles, margin } = Tiling::for_level(level, room);
+            assert!(team.workers() <= room.workers, "{level}: {tiling:?}");
+            assert!(tiling.waiting_blocks() <= room.multiprocessors, "{level}: {tiling:?}");
+            let across = (level.width, tiles.width, team.band.width);
+            let down = (level.height, tiles.height, team.band.height * team.blocks);
+            for (line, count, length) in [across, down] {
+                let last = (count - 1) * length - (count - 1) * 2 * margin;
+                assert!(last < line && line <= last + length, "{level}: {tiling:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_large_gpu_takes_strips_and_a_tiny_one_takes_lone_blocks() {
+        let level = patches(Size::new(1920, 1080));
+        let large = Tiling::for_level(level, Room { workers: 352, multiprocessors: 132 });
+        assert_eq!((large.tiles.height, large.margin), (1, 4));
+        let tiny = Tiling::for_level(level, Room { workers: 96, multiprocessors: 1 });
+        assert_eq!((tiny.team.blocks, tiny.margin), (1, 1));
+    }
+}
