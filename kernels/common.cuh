@@ -62,7 +62,8 @@ struct Bilinear {
 
     // From the weights of the two rows.
     METHOD Bilinear(float fx, float top, float bottom)
-        : top_left((1.0f - fx) * top), top_right(fx * top), bottom_left((1.0f - fx) * bottom), bottom_right(fx * bottom) {}
+        : top_left((1.0f - fx) * top), top_right(fx * top),
+          bottom_left((1.0f - fx) * bottom), bottom_right(fx * bottom) {}
 
     METHOD float mix(float a, float b, float c, float d) const {
         return fmaf(d, bottom_right, fmaf(c, bottom_left, fmaf(b, top_right, a * top_left)));

@@ -30,7 +30,7 @@ struct Record {
     Seam top;
 };
 
-// One for each thread, and then the seams below the band.
+// One for each worker, and then the seams below the band.
 extern __shared__ Record records[];
 
 // A block's last warp is its courier (team.cuh). The others are workers, and have patches.
@@ -57,6 +57,22 @@ struct Band {
             record.top = Seam();
         }
         if (threadIdx.x < across) lowest_seams()[threadIdx.x] = Seam();
+    }
+
+    // All threads together call `visit` with each of the band's pixels in the image, and its place
+    // in a record. They walk along rows, so that a warp reaches neighbouring pixels of an image.
+    template <typename Visitor>
+    METHOD void for_each_pixel(const Level &level, Visitor visit) const {
+        const Band band = *this;
+        const int width = min(4 * across, level.flow.width - left), height = min(4 * down, level.flow.height - top);
+        const int step_x = blockDim.x % width, step_y = blockDim.x / width;
+#pragma unroll 1
+        for (int x = threadIdx.x % width, y = threadIdx.x / width; y < height;) {
+            visit(band.left + x, band.top + y, records[(y >> 2) * band.across + (x >> 2)].data[(y & 3) * 4 + (x & 3)]);
+            x += step_x;
+            y += step_y + (x >= width);
+            if (x >= width) x -= width;
+        }
     }
 };
 

@@ -56,10 +56,11 @@ struct Patch {
         }
     }
 
-    METHOD void store_flow(const Level &level, int pair, const Place &place) const {
-        FOR_4(r) FOR_4(c) if (place.is_inside(level, r, c)) {
-            level.flow.at(pair, place.x + c, place.y + r) =
-                make_float2(u.motion[r][c] * (1.0f / UNIT), v.motion[r][c] * (1.0f / UNIT));
+    // Puts the flow in the place of the data term, for the whole block to work on. Outside the
+    // image that is a data term of zero.
+    METHOD void offer_flow() const {
+        FOR_4(r) FOR_4(c) {
+            records[threadIdx.x].data[4 * r + c] = make_float4(u.motion[r][c], v.motion[r][c], 0.0f, 0.0f);
         }
     }
 

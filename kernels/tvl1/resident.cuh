@@ -71,7 +71,7 @@ DEVICE void work(const Tvl1Resident &args, const Residence &home) {
     unsigned turn = 0;
 #pragma unroll 1
     for (int warp = 0; warp < level.warps; warp++) {
-        offer_flow(patch);
+        patch.offer_flow();
         linearise(level, home.pair, home.band);
         const Place place(level, home.band);
         const bool counts = kept(place.is_inside(level));
@@ -85,7 +85,7 @@ DEVICE void work(const Tvl1Resident &args, const Residence &home) {
             meet();
         });
     }
-    patch.store_flow(level, home.pair, Place(level, home.band));
+    patch.offer_flow();
 }
 
 DEVICE void carry(const Tvl1Resident &args, Residence &home) {
@@ -125,4 +125,9 @@ KERNEL __launch_bounds__(MOST_THREADS, 1) tvl1_resident(const Tvl1Resident args)
     } else {
         carry(args, home);
     }
+    meet();
+    float2 *const flow = args.level.flow.image(home.pair);
+    home.band.for_each_pixel(args.level, [&](int x, int y, const float4 &offered) {
+        flow[y * args.level.flow.pitch + x] = make_float2(offered.x * (1.0f / UNIT), offered.y * (1.0f / UNIT));
+    });
 }

@@ -17,7 +17,7 @@ DEVICE void work(const Tvl1Tiled &args, const Assignment &job) {
     Patch patch = {};
     load_patch(args, job, patch);
     if (job.now.n == 0) {
-        offer_flow(patch);
+        patch.offer_flow();
         linearise(level, job.pair, job.band);
         store_data(args, job);
     } else {

@@ -1,6 +1,6 @@
 // The warp: linearises the brightness error around the current flow.
 #pragma once
-#include "patch.cuh"
+#include "links.cuh"
 
 // The weights of Keys' cubic for the four samples from `first` on.
 struct Cubic {
@@ -52,45 +52,32 @@ DEVICE float4 data_term(const Level &level, int2 frames, int x, int y, float u, 
         down.fold(height);
     }
     // The central differences come from the same 6 x 6 pixels as the value.
-    const float *row = level.images.samples + (frames.y + (down.first - 1) * pitch + across.first);
+    // The compiler would widen the sums of a signed index to 64 bits.
+    unsigned index = frames.y + (down.first - 1) * pitch + across.first;
     float value[6], slope[6];
 #pragma unroll
-    for (int i = 0; i < 6; i++, row += pitch) {
+    for (int i = 0; i < 6; i++, index += pitch) {
+        const float *row = level.images.samples + (int)index;
         value[i] = across.mix(row[0], row[1], row[2], row[3]);
         if (i > 0 && i < 5) slope[i] = across.mix(row[1] - row[-1], row[2] - row[0], row[3] - row[1], row[4] - row[2]);
     }
     const float error = down.mix(value[1], value[2], value[3], value[4]) - original;
     const float gx = scale * down.mix(slope[1], slope[2], slope[3], slope[4]);
-    const float gy = scale * down.mix(value[2] - value[0], value[3] - value[1], value[4] - value[2], value[5] - value[3]);
+    const float gy =
+        scale * down.mix(value[2] - value[0], value[3] - value[1], value[4] - value[2], value[5] - value[3]);
     const float norm = fmaf(gx, gx, gy * gy);
     return make_float4(gx, gy, fmaf(-gy, v, fmaf(-gx, u, 2.0f * UNIT * scale * error)),
                        norm > level.flat ? approximate_reciprocal(-norm) : 0.0f);
 }
 
-// Leaves a worker's flow where `linearise` expects it. Outside the image that is a data term of zero.
-DEVICE void offer_flow(const Patch &patch) {
-    FOR_4(r) FOR_4(c) {
-        records[threadIdx.x].data[4 * r + c] = make_float4(patch.u.motion[r][c], patch.v.motion[r][c], 0.0f, 0.0f);
-    }
-}
-
-// All threads fill the band's data term. They walk along its rows and not through their own
-// patches, so that a warp's reads fall on neighbouring pixels.
+// All threads turn the flow that the workers have offered into the band's data term.
 DEVICE void linearise(const Level &level, const int &pair, const Band &band) {
     meet();
     // A batch has fewer than 2³¹ pixels.
     const int2 frames = make_int2(level.pairs[pair].x * level.images.stride, level.pairs[pair].y * level.images.stride);
-    const int width = min(4 * band.across, level.flow.width - band.left);
-    const int height = min(4 * band.down, level.flow.height - band.top);
-    const int step_x = blockDim.x % width, step_y = blockDim.x / width;
-#pragma unroll 1
-    for (int x = threadIdx.x % width, y = threadIdx.x / width; y < height;) {
-        float4 &data = records[(y >> 2) * band.across + (x >> 2)].data[(y & 3) * 4 + (x & 3)];
-        data = data_term(level, frames, band.left + x, band.top + y, data.x, data.y);
-        x += step_x;
-        y += step_y + (x >= width);
-        if (x >= width) x -= width;
-    }
+    band.for_each_pixel(level, [&](int x, int y, float4 &data) {
+        data = data_term(level, frames, x, y, data.x, data.y);
+    });
     __syncwarp();
     meet();
 }
