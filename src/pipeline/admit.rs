@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, Once};
 
 use super::context::Context;
-use super::{Status, TICK, VideoError, VideoReport, lock};
+use super::{Status, TICK, VideoError, VideoReport};
 use crate::input::{Identity, InputError, Video};
 use crate::output::{Claim, Finished};
+use crate::sync::lock;
 
 /// A video that is this process's to do.
 pub struct Admitted<'a> {

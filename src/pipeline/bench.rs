@@ -7,10 +7,11 @@ use serde::Serialize;
 
 use super::engines::on_threads;
 use super::stream::unreadable;
-use super::{Engines, GpuUse, Stages, lock, memory};
+use super::{Engines, GpuUse, Stages, memory};
 use crate::flow::{Cancel, Field, LeastTime, Method, Pair, Size};
 use crate::input::{self, Clip, Video, Wanted};
 use crate::output::{self, Encoded, Encoder, Sink};
+use crate::sync::lock;
 use crate::{Error, Job};
 
 /// The most frames that are held, in bytes. Under a limit, they get a quarter of it.

@@ -4,8 +4,9 @@
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use super::{Device, TICK, lock, memory};
+use super::{Device, TICK, memory};
 use crate::flow::{Cancel, Size};
+use crate::sync::lock;
 use crate::{Format, Resources, Settings};
 
 /// What the pools share without `--memory`, for each GPU or for the CPU.

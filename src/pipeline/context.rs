@@ -9,10 +9,11 @@ use crossbeam_channel::Sender;
 
 use super::budget::Budget;
 use super::stages::Clocks;
-use super::{Engines, Progress, Summary, VideoError, VideoReport, lock};
+use super::{Engines, Progress, Summary, VideoError, VideoReport};
 use crate::flow::Cancel;
 use crate::input::Video;
 use crate::output::Destination;
+use crate::sync::lock;
 use crate::text::cause;
 use crate::{Error, Job};
 

@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
-use super::{Device, lock};
+use super::Device;
 use crate::flow::cpu::{CpuEngine, SimdLevel};
 use crate::flow::cuda::{self, CudaError, Gpu, GpuInfo, GpuOptions};
 use crate::flow::{
     Cancel, Engine, Field, FieldKind, FlowError, Method, Pair, Params, Size, WarpedEngine,
 };
+use crate::sync::lock;
 use crate::text::counted;
 use crate::{Error, Resources};
 

@@ -145,8 +145,3 @@ fn relay(
         }
     }
 }
-
-/// Locks a mutex even if a thread has panicked with it: that panic is already stopping the run.
-pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::TICK;
 use super::task::Run;
-use super::{TICK, lock};
 use crate::flow::{Cancel, Size};
+use crate::sync::lock;
 
 /// How long a run waits for others to fill its batch.
 const LINGER: Duration = Duration::from_millis(8);

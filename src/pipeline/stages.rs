@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::lock;
 use crate::flow::LeastTime;
+use crate::sync::lock;
 
 /// The seconds for which each stage was busy, on average over the threads that it could use.
 #[derive(Clone, Copy, Debug, Default, Serialize)]

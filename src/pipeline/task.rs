@@ -7,10 +7,11 @@ use std::time::Instant;
 use super::admit::Admitted;
 use super::budget::Loan;
 use super::context::{Context, WHOLE_VIDEO};
-use super::{Status, VideoError, VideoReport, lock};
+use super::{Status, VideoError, VideoReport};
 use crate::flow::{Field, Size};
 use crate::input::{Identity, Sample, Video};
 use crate::output::{Claim, Encoded, Record, Sink, record};
+use crate::sync::lock;
 use crate::text::shown;
 
 /// Consecutive samples of one video.

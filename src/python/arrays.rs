@@ -12,7 +12,7 @@ use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 
 use crate::flow::{Cancel, Field, FieldKind, Flow, Frame, Pair, Plane, Size};
-use crate::pipeline::lock;
+use crate::sync::lock;
 use crate::{Engines, Error};
 
 /// One thread copies a few GB/s, and a GPU can deliver 20.

@@ -16,7 +16,7 @@ use super::fork::{self, Decoding, Unforked};
 use crate::cli::keywords;
 use crate::flow::{Cancel, FieldKind, Method, Size};
 use crate::input::within_limits;
-use crate::pipeline::lock;
+use crate::sync::lock;
 use crate::text::shown;
 use crate::{Engines, Resources, VideoFlow};
 
