@@ -11,6 +11,7 @@ import argparse
 import itertools
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -76,14 +77,19 @@ class Setup:
         command = [self.program, "bench", *self.clips, "--json", "--size={}x{}".format(*size)]
         return dict(json.loads(output_of(*command, *options)))
 
-    def end_to_end(self, clips: list[Path], *options: object) -> float:
-        """Pairs per second over the whole process of `denseflow extract`."""
+    def extract(self, clips: list[Path], *options: object) -> tuple[int, float]:
+        """The pairs of `denseflow extract`, and the seconds of its whole process."""
         # The output stays until the end: deleting it now would slow the next run's disk.
         out = tempfile.mkdtemp(dir=self.scratch)
         command = [self.program, "extract", *clips, "-o", out, "--json", "--size=340x256"]
         started = time.perf_counter()
         summary = json.loads(output_of(*command, "--device=cuda:0", *options))
-        return float(summary["pairs"] / (time.perf_counter() - started))
+        return summary["pairs"], time.perf_counter() - started
+
+    def end_to_end(self, clips: list[Path], *options: object) -> float:
+        """Its pairs per second."""
+        pairs, seconds = self.extract(clips, *options)
+        return pairs / seconds
 
     def copies(self, clips: list[Path], count: int) -> list[Path]:
         """A folder in which each clip has `count` names."""
@@ -157,6 +163,41 @@ def options(setup: Setup) -> Iterator[Row]:
         yield f"`{option}`", setup.flow_only("--device=cuda:0", option)["rates"]["flow"]
 
 
+def peak_memory(*command: object) -> tuple[float, float]:
+    """The most MiB that a command takes on the host, and on GPU 0 if nothing else uses that."""
+    query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    with subprocess.Popen([*query, "--loop-ms=20"], stdout=subprocess.PIPE) as watcher:
+        words = [str(word) for word in command]
+        process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        watcher.terminate()
+        readings = watcher.communicate()[0].split()
+    if status != 0:
+        sys.exit(f"{' '.join(words)} failed")
+    return usage.ru_maxrss / 1024, max(map(float, readings))
+
+
+def memory(setup: Setup) -> Iterator[Row]:
+    """The peaks of `denseflow extract`: on the clips' copies, and on three clips at 1080p."""
+    yield "Peak MiB", "Host", "GPU", "Host, 1080p", "GPU, 1080p"
+    folder = setup.copies(setup.clips, COPIES // 4)
+    cases = [[*folder, "--size=340x256"], [*setup.clips[:3], "--size=1920x1080"]]
+    for algorithm, name in NAMES.items():
+        command = [setup.program, "extract", "--device=cuda:0", "-a", algorithm, "-o"]
+        runs = [peak_memory(*command, tempfile.mkdtemp(dir=setup.scratch), *case) for case in cases]
+        yield name, *itertools.chain(*runs)
+
+
+def short(setup: Setup) -> Iterator[Row]:
+    """The whole process on the clip nearest to 80 frames: the median of five runs after one."""
+    lengths = {clip: len(grey_frames(clip, SMALL, None)) for clip in setup.clips}
+    clip = min(lengths, key=lambda clip: abs(lengths[clip] - 80))
+    yield f"One clip of {lengths[clip]} frames", "Seconds"
+    for algorithm, name in NAMES.items():
+        runs = [setup.extract([clip], "-a", algorithm)[1] for _ in range(6)]
+        yield name, statistics.median(runs[1:])
+
+
 def cpu_peers() -> dict[str, Callable[[Frames, Frames], Flow]]:
     """OpenCV's CPU versions, with the parameters of its CUDA code where they have them."""
     opencv: Any = cv2  # Its type stubs lack the contributed modules.
@@ -215,6 +256,8 @@ def alone(setup: Setup) -> Iterator[Row]:
 TABLES: dict[str, Callable[[Setup], Iterator[Row]]] = {
     "gpu": gpu,
     "options": options,
+    "short": short,
+    "memory": memory,
     "each": each,
     "alone": alone,
     "cpu": cpu,
