@@ -86,26 +86,24 @@ fn cover(line: usize, longest: usize, margin: usize) -> Option<(usize, usize)> {
 }
 
 impl Tiling {
-    /// The cheapest among strips of the full height and tiles of one block.
+    /// Strips of the full height, or else tiles of one block, with bands of up to `rows`.
+    fn of(level: Size, room: Room, margin: usize, rows: usize, in_strips: bool) -> Option<Self> {
+        let widest = (room.workers / rows).min(COURIER_COLUMNS);
+        let (across, width) = cover(level.width, widest, margin)?;
+        let (down, height) =
+            cover(level.height, if in_strips { usize::MAX } else { rows }, margin)?;
+        let team = Team::covering(Size::new(width, height), rows);
+        Some(Self { team, tiles: Size::new(across, down), margin })
+    }
+
+    /// The cheapest that the GPU can run.
     pub fn for_level(level: Size, room: Room) -> Self {
-        let shapes = |margin| {
-            let with_rows = move |rows: usize| {
-                let widest = (room.workers / rows).min(COURIER_COLUMNS);
-                let (across, width) = cover(level.width, widest, margin)?;
-                let tiling = |(down, height)| Self {
-                    team: Team::covering(Size::new(width, height), rows),
-                    tiles: Size::new(across, down),
-                    margin,
-                };
-                Some(
-                    [Some((1, level.height)), cover(level.height, rows, margin)]
-                        .map(|c| c.map(tiling)),
-                )
-            };
-            (1..=room.workers).filter_map(with_rows).flatten().flatten()
-        };
         (1..=WIDEST_MARGIN)
-            .flat_map(shapes)
+            .flat_map(|margin| (1..=room.workers).map(move |rows| (margin, rows)))
+            .flat_map(|(margin, rows)| {
+                [true, false].map(|s| Self::of(level, room, margin, rows, s))
+            })
+            .flatten()
             .filter(|tiling| tiling.waiting_blocks() <= room.most_blocks().max(1))
             .min_by(|a, b| a.cost(room).total_cmp(&b.cost(room)))
             .expect("a block holds more than 3 x 3 patches")
