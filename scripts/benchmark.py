@@ -11,6 +11,7 @@ import argparse
 import itertools
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -167,14 +168,19 @@ def peak_memory(*command: object) -> tuple[float, float]:
     """The most MiB that a command takes on the host, and on GPU 0 if nothing else uses that."""
     query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
     with subprocess.Popen([*query, "--loop-ms=20"], stdout=subprocess.PIPE) as watcher:
-        words = [str(word) for word in command]
-        process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
+        words, host = [str(word) for word in command], 0
+        with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+            # The peak that wait4 reports is never below this script's own.
+            while process.poll() is None:
+                status = Path(f"/proc/{process.pid}/status").read_text(encoding="utf-8")
+                host = max([host, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+                time.sleep(0.005)
+            messages = process.communicate()[1].decode(errors="replace")
         watcher.terminate()
         readings = watcher.communicate()[0].split()
-    if status != 0:
-        sys.exit(f"{' '.join(words)} failed")
-    return usage.ru_maxrss / 1024, max(map(float, readings))
+    if process.returncode != 0:
+        sys.exit(f"{' '.join(words)} failed:\n{messages}")
+    return host / 1024, max(map(float, readings))
 
 
 def memory(setup: Setup) -> Iterator[Row]:
