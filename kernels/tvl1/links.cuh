@@ -31,7 +31,7 @@ struct Record {
 };
 
 // One for each worker, and then the seams below the band.
-extern __shared__ Record records[];
+extern __shared__ __align__(16) Record records[];
 
 // A block's last warp is its courier (team.cuh). The others are workers, and have patches.
 DEVICE int workers() { return blockDim.x - 32; }

@@ -56,7 +56,7 @@ struct Message {
 
     // Into the slots that the workers will hold after `turn`.
     METHOD void deliver(int column, int across, unsigned turn) const {
-        const int far = turn & 1, near = far ^ 1;
+        const int near = (turn + 1) & 1, far = near ^ 1;
         const Edge edge = {{value(0), value(1), value(2), value(3)}, {value(4), value(5), value(6), value(7)}};
         if (from_below) {
             Seam *seam = lowest_seams() + column;

@@ -23,19 +23,19 @@ struct Tally {
     static const int COUNT_BITS = 12;
 
     unsigned long long seen[2];
-    int turn;  // the index of the current total
+    int current;  // the index of the total that is being added to
     int next_check;
 
     METHOD void add(unsigned long long *totals, unsigned long long ticks) const {
-        if (threadIdx.x % 32 == 0) atomicAdd(totals + turn, ticks << COUNT_BITS | 1);
+        if (threadIdx.x % 32 == 0) atomicAdd(totals + current, ticks << COUNT_BITS | 1);
     }
 
     // For one thread of the block: waits for all `warps` of the team and returns their sum.
     METHOD unsigned long long collect(const volatile unsigned long long *totals, int warps) {
         for (unsigned attempts = 0;; count_attempt(attempts)) {
-            const unsigned long long added = totals[turn] - seen[turn % 2];
+            const unsigned long long added = totals[current] - seen[current % 2];
             if ((added & ((1 << COUNT_BITS) - 1)) == warps) {
-                seen[turn % 2] += added;
+                seen[current % 2] += added;
                 return added >> COUNT_BITS;
             }
         }
@@ -96,14 +96,14 @@ DEVICE void carry(const Tvl1Resident &args, Residence &home) {
     for (int warp = 0; warp < level.warps; warp++) {
         linearise(level, home.pair, home.band);
         const int iterations = converge(level, home.tally, [&](int first, int last, bool is_checked) {
-            courier.deliver(last + 1 - first);
+            courier.deliver<MOST_THREADS>(last + 1 - first);
             if (is_checked && leads) {
                 const unsigned long long ticks = tally.collect(args.totals, args.team_size * (workers() / 32));
                 tally.next_check = next_check_after(level, last, ticks);
             }
             __syncwarp();
             meet();
-            if (is_checked && leads) tally.turn ^= 1;
+            if (is_checked && leads) tally.current ^= 1;
         });
         if (leads && !home.member.has_above) count_work(level, iterations);
     }

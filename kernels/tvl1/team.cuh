@@ -24,19 +24,19 @@ struct Worker {
 
     METHOD void begin() {
         patch.advance<false, true, false>(level, around, post);
-        turn();
+        next_turn();
     }
 
     METHOD void next() {
         patch.advance<true, true, false>(level, around, post);
-        turn();
+        next_turn();
     }
 
     // Like `next`, and returns the ticks of the iteration that it begins, over the patches of this
     // thread's warp that `count`.
     METHOD unsigned long long next_measured(bool counts) {
         const Change change = patch.advance<true, true, true>(level, around, post);
-        turn();
+        next_turn();
         float sum = 0.0f;
         if (counts) sum = squared_change(change, around, post.turn);
         return warp_ticks(level, sum);
@@ -45,7 +45,7 @@ struct Worker {
     METHOD void end() { patch.advance<true, false, false>(level, around, post); }
 
 private:
-    METHOD void turn() {
+    METHOD void next_turn() {
         post.turn++;
         meet();
     }
@@ -60,17 +60,19 @@ struct Courier {
     METHOD Courier(const Member &member, const Band &band)
         : member(member), across(member.has_above || member.has_below ? band.across : 0), turn(0) {}
 
-    // Accompanies a run of `count` iterations.
+    // Accompanies a run of `count` iterations, in a band of up to `widest` columns. A trip to the
+    // cache is slow, so each fetches all columns that fit in registers.
+    template <int widest>
     METHOD void deliver(int count) {
         const int lane = threadIdx.x % 32;
 #pragma unroll 1
         for (int i = 0; i < count; i++, turn++) {
-            if (across <= 64) {
+            if (across <= 2 * 32) {
                 fetch<2>(lane);
-            } else if (across <= 96) {
+            } else if (across <= 3 * 32 || widest <= 3 * 32) {
                 fetch<3>(lane);
             } else {
-                for (int first = 0; first < across; first += 160) fetch<5>(first + lane);
+                for (int first = 0; first < across; first += 5 * 32) fetch<5>(first + lane);
             }
             __syncwarp();
             meet();

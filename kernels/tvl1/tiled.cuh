@@ -12,6 +12,9 @@
 #include "tiles.cuh"
 #include "warp.cuh"
 
+// In patches. Wider bands would lose less to the margins, and have more to trade.
+const int WIDEST_TILE = 96;
+
 DEVICE void work(const Tvl1Tiled &args, const Assignment &job) {
     const Level &level = args.level;
     Patch patch = {};
@@ -47,7 +50,7 @@ DEVICE void carry(const Tvl1Tiled &args, const Assignment &job) {
         meet();
     }
     Courier courier(job.member, job.band);
-    courier.deliver(job.pass.count);
+    courier.deliver<WIDEST_TILE>(job.pass.count);
     courier.tidy();
 }
 
@@ -95,13 +98,13 @@ KERNEL __launch_bounds__(MOST_THREADS, 1) tvl1_tiled(const Tvl1Tiled args) {
     // The courier is done with a band first, and fetches the next while the workers store theirs.
     __shared__ Assignment jobs[2];
     if (is_worker()) {
-        for (int turn = 0; starts(args, jobs[turn]); turn ^= 1) work(args, jobs[turn]);
+        for (int slot = 0; starts(args, jobs[slot]); slot ^= 1) work(args, jobs[slot]);
         return;
     }
-    for (int turn = 0;; turn ^= 1) {
-        if (threadIdx.x % 32 == 0) assign(args, jobs[turn]);
+    for (int slot = 0;; slot ^= 1) {
+        if (threadIdx.x % 32 == 0) assign(args, jobs[slot]);
         __syncwarp();
-        if (!starts(args, jobs[turn])) return depart(args);
-        carry(args, jobs[turn]);
+        if (!starts(args, jobs[slot])) return depart(args);
+        carry(args, jobs[slot]);
     }
 }

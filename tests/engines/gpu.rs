@@ -18,6 +18,11 @@ pub fn trials() -> Vec<Trial> {
             has_gpu(),
             a_parameter_out_of_range_is_refused,
         ),
+        trial(
+            "gpu::strips_compete_for_a_small_gpu".into(),
+            has_gpu(),
+            strips_compete_for_a_small_gpu,
+        ),
     ];
     for params in Params::defaults() {
         let bodies = [
@@ -89,6 +94,20 @@ fn load_and_memory_change_no_bit(params: Params) {
     for memory in [None, Some(200 << 20), Some(20 << 20)] {
         let results = compute_on_all_engines(&open(memory), params, &pairs);
         assert!(results.len() > 1 && results.iter().all(|fields| *fields == alone), "{memory:?}");
+    }
+}
+
+/// With 20 and 34 multiprocessors, a strip has more bands than its launch has blocks. With 10, the
+/// tiles are single blocks.
+fn strips_compete_for_a_small_gpu() {
+    let (params, pairs) = (Params::Tvl1(Tvl1Params::default()), clip(5, Size::new(1282, 723), 3));
+    let mut engine = open(None).engines(params, &Cancel::default()).unwrap().remove(0);
+    let alone = engine.compute(&pairs, FieldKind::Float).unwrap();
+    for multiprocessors in [None, Some(10), Some(20), Some(34)] {
+        let mut options = GpuOptions::default();
+        options.multiprocessors = multiprocessors;
+        let results = compute_on_all_engines(&Gpu::open(0, options).unwrap(), params, &pairs);
+        assert!(results.iter().all(|fields| *fields == alone), "{multiprocessors:?}");
     }
 }
 

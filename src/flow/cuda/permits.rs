@@ -1,7 +1,7 @@
 //! Keeps blocks that wait for each other from filling a GPU.
 //!
-//! A launch of teams has at most one team whose members have not all started. While the blocks
-//! that wait for such members are, in all launches together, fewer than the multiprocessors, one of
+//! A launch of teams has at most one team that has partly started. While the blocks that wait for
+//! the rest of their team are, in all launches together, fewer than the multiprocessors, one of
 //! those is free or will be, so every team becomes complete.
 
 use std::collections::BTreeMap;

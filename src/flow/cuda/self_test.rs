@@ -28,11 +28,12 @@ impl KernelCheck {
     }
 }
 
-/// A texture that zooms and drifts, large enough for several levels, bands and tiles.
-fn moving_texture() -> Pair {
+/// A texture that zooms and drifts.
+fn moving_texture(size: Size) -> Pair {
+    let zoom = 1.41 / size.width as f32;
     let [a, b] = [0.0, 1.0].map(|time: f32| {
-        Arc::new(Frame::from_fn(Size::new(141, 77), |x, y| {
-            let (x, y) = (x as f32 * (1.0 - 0.01 * time), y as f32 + 0.7 * time);
+        Arc::new(Frame::from_fn(size, |x, y| {
+            let (x, y) = (x as f32 * (1.0 - zoom * time), y as f32 + 0.7 * time);
             let waves = (0.31 * x + 0.11 * y).sin() + (0.37 * y - 0.17 * x).cos();
             (128.0 + 45.0 * waves + 25.0 * (0.05 * x).sin() * (0.6 * y).sin()) as u8
         }))
@@ -69,8 +70,10 @@ impl Gpu {
             // With this bound, one grey level is one pixel.
             ("quantisation", farneback, false, bytes, 0.002),
         ];
-        let pair = [moving_texture()];
         let run = |(name, params, tiles_only, kind, limit)| {
+            // Both have several levels and bands, and the first is wider than any tile.
+            let size = if tiles_only { Size::new(397, 45) } else { Size::new(141, 77) };
+            let pair = [moving_texture(size)];
             let distance = || {
                 let options = GpuOptions { tiles_only, ..self.device.options };
                 let gpu = Self::open(self.info().ordinal, options)?;

@@ -9,13 +9,6 @@ use crate::flow::cuda::field::FlowStack;
 use crate::flow::cuda::stream::{Grid, Stream};
 use crate::flow::{FlowError, Size, Tvl1Params};
 
-/// `MOST_THREADS` in `kernels/tvl1/links.cuh`.
-const MOST_THREADS: usize = 384;
-/// The shared memory of a worker, and of a column of patches: `Record` and `Seam` in that file.
-const RECORD_BYTES: usize = 400;
-const SEAM_BYTES: usize = 80;
-/// The threads of a block that only fetch what other blocks send.
-const COURIER: usize = 32;
 /// The shared memory that a block needs besides, at most.
 const STATIC_BYTES: usize = 1024;
 /// A change of ε at one pixel counts this many ticks.
@@ -143,16 +136,13 @@ pub struct LevelSolver {
 
 impl LevelSolver {
     pub fn load(device: &Device, module: &Module<'_>) -> Result<Self, CudaError> {
-        let fitting = (device.shared_memory()? - STATIC_BYTES) / (RECORD_BYTES + SEAM_BYTES);
-        let workers = (fitting / 32 * 32).min(MOST_THREADS - COURIER);
-        let widest = Team { band: Size::new(workers, 1), blocks: 1 };
-        let shared_memory = grid(widest, 1).shared_memory;
+        let shared_memory = device.shared_memory()? - STATIC_BYTES;
         let most = device.options.multiprocessors.unwrap_or(usize::MAX);
         Ok(Self {
             resident: module.kernel_with_shared_memory("tvl1_resident", shared_memory)?,
             tiled: module.kernel_with_shared_memory("tvl1_tiled", shared_memory)?,
             untile: module.kernel("tvl1_untile")?,
-            room: Room { workers, multiprocessors: device.info.multiprocessors.min(most) },
+            room: Room { shared_memory, multiprocessors: device.info.multiprocessors.min(most) },
             tiles_only: device.options.tiles_only,
         })
     }
@@ -247,6 +237,5 @@ impl LevelSolver {
 }
 
 fn grid(team: Team, blocks: usize) -> Grid {
-    let shared_memory = (team.workers() + 1) * RECORD_BYTES + team.band.width * SEAM_BYTES;
-    Grid { shared_memory, ..Grid::new([blocks, 1, 1], team.workers() + COURIER) }
+    Grid { shared_memory: team.shared_memory(), ..Grid::new([blocks, 1, 1], team.threads()) }
 }

@@ -5,12 +5,19 @@ use crate::flow::Size;
 /// The side of the square of pixels that one thread holds, and the iterations that a margin of
 /// one patch lasts.
 const PATCH: usize = 4;
+/// `MOST_THREADS` in `kernels/tvl1/links.cuh`.
+const MOST_THREADS: usize = 384;
+/// The threads of a block that only fetch what other blocks send. The others are its workers.
+const COURIER: usize = 32;
+/// The shared memory of a worker, and of a column of patches: `Record` and `Seam` in that file.
+const RECORD_BYTES: usize = 400;
+const SEAM_BYTES: usize = 80;
 /// `Tally` in `kernels/tvl1/resident.cuh` counts fewer warps than this.
 const TEAM_WARPS: usize = 1 << 12;
 /// `LONGEST_PASS` in `kernels/tvl1/passes.cuh`, as a margin.
 const WIDEST_MARGIN: usize = 32 / PATCH;
-/// The columns that a courier fetches in one trip: see `kernels/tvl1/team.cuh`.
-const COURIER_COLUMNS: usize = 96;
+/// `WIDEST_TILE` in `kernels/tvl1/tiled.cuh`.
+const WIDEST_TILE: usize = 96;
 /// A band's two mailboxes have this many vectors for each column, in groups of 32 columns.
 const MAILBOX_LINES: usize = 10;
 
@@ -21,12 +28,18 @@ pub fn patches(pixels: Size) -> Size {
 /// What a GPU offers to one level.
 #[derive(Clone, Copy, Debug)]
 pub struct Room {
-    /// The patches that a block can hold.
-    pub workers: usize,
+    /// The bytes that a block's band may take.
+    pub shared_memory: usize,
     pub multiprocessors: usize,
 }
 
 impl Room {
+    /// The most patches in a band of this `width`.
+    fn workers(self, width: usize) -> usize {
+        let records = self.shared_memory.saturating_sub(width * SEAM_BYTES) / RECORD_BYTES;
+        (records.saturating_sub(1) / 32 * 32).min(MOST_THREADS - COURIER)
+    }
+
     /// The most blocks that may need each other on the chip. More would leave the GPU to one
     /// engine at a time.
     fn most_blocks(self) -> usize {
@@ -50,14 +63,24 @@ impl Team {
 
     /// The smallest team that holds all of `level` on the chip, if there is one.
     pub fn for_level(level: Size, room: Room) -> Option<Self> {
-        let rows = room.workers / level.width;
+        let rows = room.workers(level.width) / level.width;
         (rows > 0).then(|| Self::covering(level, rows)).filter(|team| {
             team.blocks <= room.most_blocks() && team.blocks * team.workers() / 32 < TEAM_WARPS
         })
     }
 
-    pub fn workers(self) -> usize {
+    fn workers(self) -> usize {
         self.band.area().next_multiple_of(32)
+    }
+
+    /// Of each block.
+    pub fn threads(self) -> usize {
+        self.workers() + COURIER
+    }
+
+    /// The bytes of each block's band.
+    pub fn shared_memory(self) -> usize {
+        (self.workers() + 1) * RECORD_BYTES + self.band.width * SEAM_BYTES
     }
 
     /// The vectors of its mailboxes.
@@ -88,7 +111,7 @@ fn cover(line: usize, longest: usize, margin: usize) -> Option<(usize, usize)> {
 impl Tiling {
     /// Strips of the full height, or else tiles of one block, with bands of up to `rows`.
     fn of(level: Size, room: Room, margin: usize, rows: usize, in_strips: bool) -> Option<Self> {
-        let widest = (room.workers / rows).min(COURIER_COLUMNS);
+        let widest = (room.workers(WIDEST_TILE) / rows).min(WIDEST_TILE);
         let (across, width) = cover(level.width, widest, margin)?;
         let (down, height) =
             cover(level.height, if in_strips { usize::MAX } else { rows }, margin)?;
@@ -99,7 +122,7 @@ impl Tiling {
     /// The cheapest that the GPU can run.
     pub fn for_level(level: Size, room: Room) -> Self {
         (1..=WIDEST_MARGIN)
-            .flat_map(|margin| (1..=room.workers).map(move |rows| (margin, rows)))
+            .flat_map(|margin| (1..=room.workers(WIDEST_TILE)).map(move |rows| (margin, rows)))
             .flat_map(|(margin, rows)| {
                 [true, false].map(|s| Self::of(level, room, margin, rows, s))
             })
@@ -136,9 +159,33 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         (0..1000).map(move |_| {
             let [width, height] = [(); 2].map(|()| rng.usize(1..1000).div_ceil(rng.usize(1..20)));
-            let room = Room { workers: 32 * rng.usize(3..12), multiprocessors: rng.usize(1..150) };
+            let room = Room {
+                shared_memory: rng.usize(47..227) << 10,
+                multiprocessors: rng.usize(1..150),
+            };
             (Size::new(width, height), room)
         })
+    }
+
+    fn fits(team: Team, room: Room) -> bool {
+        team.threads() <= MOST_THREADS && team.shared_memory() <= room.shared_memory
+    }
+
+    #[test]
+    fn an_a100_holds_bands_as_large_as_any_card() {
+        let room = Room { shared_memory: 162 << 10, multiprocessors: 108 };
+        assert_eq!(Team::for_level(Size::new(85, 64), room).unwrap().blocks, 16);
+    }
+
+    /// The GPU tests and the self-test rely on these.
+    #[test]
+    fn a_strip_may_be_longer_than_the_chip_and_a_wide_level_has_several() {
+        for multiprocessors in [20, 34] {
+            let room = Room { shared_memory: 226 << 10, multiprocessors };
+            let tiling = Tiling::for_level(patches(Size::new(1282, 723)), room);
+            assert!(tiling.team.blocks > multiprocessors, "{tiling:?}");
+            assert!(Tiling::for_level(patches(Size::new(397, 45)), room).tiles.width > 1);
+        }
     }
 
     #[test]
@@ -146,7 +193,7 @@ mod tests {
         let mut teams = 0;
         for (level, room) in cases() {
             let Some(team) = Team::for_level(level, room) else { continue };
-            assert!(team.workers() <= room.workers && 2 * team.blocks <= room.multiprocessors);
+            assert!(fits(team, room) && 2 * team.blocks <= room.multiprocessors);
             assert_eq!(team.band.width, level.width);
             assert_eq!(level.height.div_ceil(team.band.height), team.blocks, "{level}: {team:?}");
             teams += 1;
@@ -156,7 +203,7 @@ mod tests {
 
     #[test]
     fn a_level_that_is_too_wide_or_too_large_has_no_team() {
-        let room = Room { workers: 256, multiprocessors: 16 };
+        let room = Room { shared_memory: 120 << 10, multiprocessors: 16 };
         assert_eq!(Team::for_level(Size::new(257, 1), room), None);
         assert_eq!(Team::for_level(Size::new(85, 64), room), None);
     }
@@ -165,7 +212,7 @@ mod tests {
     fn tiles_cover_their_level_and_none_is_empty() {
         for (level, room) in cases() {
             let tiling @ Tiling { team, tiles, margin } = Tiling::for_level(level, room);
-            assert!(team.workers() <= room.workers, "{level}: {tiling:?}");
+            assert!(fits(team, room) && team.band.width <= WIDEST_TILE, "{level}: {tiling:?}");
             assert!(tiling.waiting_blocks() <= room.multiprocessors, "{level}: {tiling:?}");
             let across = (level.width, tiles.width, team.band.width);
             let down = (level.height, tiles.height, team.band.height * team.blocks);
@@ -179,9 +226,10 @@ mod tests {
     #[test]
     fn a_large_gpu_takes_strips_and_a_tiny_one_takes_lone_blocks() {
         let level = patches(Size::new(1920, 1080));
-        let large = Tiling::for_level(level, Room { workers: 352, multiprocessors: 132 });
+        let large =
+            Tiling::for_level(level, Room { shared_memory: 226 << 10, multiprocessors: 132 });
         assert_eq!((large.tiles.height, large.margin), (1, 4));
-        let tiny = Tiling::for_level(level, Room { workers: 96, multiprocessors: 1 });
+        let tiny = Tiling::for_level(level, Room { shared_memory: 47 << 10, multiprocessors: 1 });
         assert_eq!((tiny.team.blocks, tiny.margin), (1, 1));
     }
 }
