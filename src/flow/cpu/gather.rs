@@ -99,7 +99,7 @@ pub fn bilinear<S: Simd, const N: usize>(
     wanted: S::mask32s,
     shift: &mut [isize; 2],
 ) -> [S::f32s; N] {
-    let reach = if lanes::<S>() == MAX_LANES { WINDOW_REACH as f32 } else { 1.0 };
+    let reach = reach::<S>() as f32;
     let mut values = [splat(simd, 0.0); N];
     let mut rounds = Rounds::new(simd, x, position, wanted);
     if let Some(round) = rounds.all_with(*shift, reach, image.size.width) {
@@ -115,27 +115,113 @@ pub fn bilinear<S: Simd, const N: usize>(
     values
 }
 
-#[inline(always)]
-fn read<S: Simd, const N: usize>(simd: S, image: &View<N>, round: &Round<S>) -> [S::f32s; N] {
-    match lanes::<S>() {
-        MAX_LANES => from_windows(simd, image, round),
-        _ => from_shifts(simd, image, round),
+/// A shift that is likely to serve the vector at some column, in whatever row. All that does not
+/// depend on the row is worked out once.
+#[derive(Clone, Copy)]
+pub struct Guess {
+    /// In pixels along x and y.
+    pub shift: [i32; 2],
+    /// The same, or infinite if the vector cannot be read in the short way.
+    whole: [f32; 2],
+    /// From the index of the vector's row to that of the first sample that is read.
+    offset: isize,
+}
+
+impl Guess {
+    /// No shift, and not to be read in the short way.
+    pub const NONE: Self = Self { shift: [0; 2], whole: [f32::INFINITY; 2], offset: 0 };
+
+    /// The `motion` of the middle lane of the vector that starts at column `x`.
+    #[inline(always)]
+    pub fn new<S: Simd, const N: usize>(
+        _: S,
+        image: &View<N>,
+        x: usize,
+        motion: [S::f32s; 2],
+    ) -> Self {
+        let mut shift = [0; 2];
+        for (shift, motion) in shift.iter_mut().zip(&motion) {
+            *shift = motion.round_ties_even().to_int::<S::i32s>()[lanes::<S>() / 2];
+        }
+        let (width, reach) = (image.size.width, reach::<S>());
+        let first = x as isize + shift[0] as isize - reach;
+        let fits = first >= 0 && first as usize + lanes::<S>() + 2 * (reach as usize) < width;
+        if !fits || x + lanes::<S>() > width {
+            return Self { shift, ..Self::NONE };
+        }
+        let offset = image.distance(first, shift[1] as isize - 1);
+        Self { shift, whole: [shift[0] as f32, shift[1] as f32], offset }
+    }
+
+    /// [`bilinear`] in the short way that serves most vectors. None unless the shift
+    /// serves the `motion` of every lane, and keeps it before the last column and the last row.
+    /// `row` is the index of the vector's row.
+    #[inline(always)]
+    pub fn read<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        (image, row): (&View<N>, usize),
+        motion: [S::f32s; 2],
+    ) -> Option<[S::f32s; N]> {
+        let rest = [motion[0] - self.whole[0], motion[1] - self.whole[1]];
+        let furthest = (rest[0].abs() * (1.0 / reach::<S>() as f32)).max(rest[1].abs());
+        if furthest.simd_gt(1.0).any_true() {
+            return None;
+        }
+        let rows = image.inner_windows(row.wrapping_add_signed(self.offset))?;
+        if lanes::<S>() == MAX_LANES {
+            return Some(from_windows(simd, &rows, WINDOW_REACH, rest));
+        }
+        // Unlike `from_shifts`, this needs only one sum for each channel, which leaves registers
+        // for the caller.
+        let (mut sums, along_x) = ([splat(simd, -0.0); N], tent(simd, rest[0]));
+        for (windows, weight_y) in rows.iter().zip(tent(simd, rest[1])) {
+            for (dx, weight_x) in along_x.into_iter().enumerate() {
+                let weight = weight_x * weight_y;
+                for (sum, window) in sums.iter_mut().zip(windows) {
+                    *sum = load(simd, window, dx).mul_add(weight, *sum);
+                }
+            }
+        }
+        Some(sums)
     }
 }
+
+/// How far along x a round of bilinear reads reaches.
+const fn reach<S: Simd>() -> isize {
+    if lanes::<S>() == MAX_LANES { WINDOW_REACH } else { 1 }
+}
+
+#[inline(always)]
+fn read<S: Simd, const N: usize>(simd: S, image: &View<N>, round: &Round<S>) -> [S::f32s; N] {
+    let first = match lanes::<S>() {
+        MAX_LANES => (round.column - WINDOW_REACH).max(-(MAX_LANES as isize)),
+        _ => round.column - 1,
+    };
+    let mut rows = [image.channels; 3];
+    for (windows, y) in rows.iter_mut().zip(round.row - 1..) {
+        *windows = image.windows(image.row(y).wrapping_add_signed(first));
+    }
+    match lanes::<S>() {
+        MAX_LANES => from_windows(simd, &rows, round.column - first, round.rest),
+        _ => from_shifts(simd, &rows, round.rest),
+    }
+}
+
+/// The windows of each channel in the rows above, at and below a round's shift.
+type Rows<'a, const N: usize> = [[&'a [f32]; N]; 3];
 
 /// One round of [`bilinear`], as a weighted sum of nine shifted vectors.
 #[inline(always)]
 fn from_shifts<S: Simd, const N: usize>(
     simd: S,
-    image: &View<N>,
-    round: &Round<S>,
+    rows: &Rows<N>,
+    rest: [S::f32s; 2],
 ) -> [S::f32s; N] {
-    let along_x = tent(simd, round.rest[0]);
+    let along_x = tent(simd, rest[0]);
     let mut sums = [splat(simd, 0.0); N];
-    for (dy, weight_y) in tent(simd, round.rest[1]).into_iter().enumerate() {
-        let start = image.row(round.row + dy as isize - 1).wrapping_add_signed(round.column - 1);
-        for (sum, channel) in sums.iter_mut().zip(image.channels) {
-            let line = &channel[start..start + lanes::<S>() + 2];
+    for (lines, weight_y) in rows.iter().zip(tent(simd, rest[1])) {
+        for (sum, line) in sums.iter_mut().zip(lines) {
             let value = load(simd, line, 0) * along_x[0];
             let value = load(simd, line, 1).mul_add(along_x[1], value);
             let value = load(simd, line, 2).mul_add(along_x[2], value);
@@ -145,25 +231,23 @@ fn from_shifts<S: Simd, const N: usize>(
     sums
 }
 
-/// One round of [`bilinear`], in which each lane picks its two columns from a window.
+/// One round of [`bilinear`], in which each lane picks its two columns from a window. The shift
+/// carries lane 0 to the window's `column`.
 #[inline(always)]
 fn from_windows<S: Simd, const N: usize>(
     simd: S,
-    image: &View<N>,
-    round: &Round<S>,
+    rows: &Rows<N>,
+    column: isize,
+    rest: [S::f32s; 2],
 ) -> [S::f32s; N] {
-    let first = (round.column - WINDOW_REACH).max(-(MAX_LANES as isize));
-    let whole = round.rest[0].floor();
-    let lane_zero = (round.column - first) as usize;
-    let left = (whole + columns(simd, lane_zero)).to_int::<S::i32s>();
-    let (right, share) = (left + 1, round.rest[0] - whole);
+    let whole = rest[0].floor();
+    let left = (whole + columns(simd, column as usize)).to_int::<S::i32s>();
+    let (right, share) = (left + 1, rest[0] - whole);
     let mut sums = [splat(simd, 0.0); N];
-    for (dy, weight) in tent(simd, round.rest[1]).into_iter().enumerate() {
-        let start = image.row(round.row + dy as isize - 1).wrapping_add_signed(first);
+    for (windows, weight) in rows.iter().zip(tent(simd, rest[1])) {
         let right_weight = weight * share;
         let left_weight = weight - right_weight;
-        for (sum, channel) in sums.iter_mut().zip(image.channels) {
-            let window = &channel[start..start + 2 * MAX_LANES];
+        for (sum, window) in sums.iter_mut().zip(windows) {
             *sum = look_up(simd, window, left).mul_add(left_weight, *sum);
             *sum = look_up(simd, window, right).mul_add(right_weight, *sum);
         }
@@ -176,4 +260,58 @@ fn from_windows<S: Simd, const N: usize>(
 fn tent<S: Simd>(simd: S, position: S::f32s) -> [S::f32s; 3] {
     let after = position.max(0.0);
     [after - position, splat(simd, 1.0) - position.abs(), after]
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+    use fearless_simd::dispatch;
+
+    use super::*;
+    use crate::flow::cpu::SimdLevel;
+    use crate::flow::cpu::image::Image;
+    use crate::flow::{Frame, Size};
+
+    /// Tries a guess at a random vector, and tells whether it was used.
+    #[inline(always)]
+    fn try_guess<S: Simd>(simd: S, rng: &mut Rng) -> bool {
+        let size = Size::new(rng.usize(1..100), rng.usize(1..20));
+        let frame = Frame::from_fn(size, |_, _| rng.u8(..));
+        let mut image = Image::reserve(size, 1, 1);
+        image.load_frame(&frame, 1.0);
+        let image = image.view::<1>();
+        let (x, y) =
+            (rng.usize(..size.width) / lanes::<S>() * lanes::<S>(), rng.usize(..size.height));
+        // Quarters of a pixel hit the ends of the reach and of the image exactly.
+        let motion = [reach::<S>() as i32, 1].map(|reach| {
+            let (shift, spread) = (rng.i32(-16..=16), rng.i32(0..=4 * reach + 1));
+            S::f32s::from_fn(simd, |_| (shift + rng.i32(-spread..=spread)) as f32 / 4.0)
+        });
+        let guess = Guess::new(simd, &image, x, motion);
+        let Some([values]) = guess.read(simd, (&image, image.row(y as isize)), motion) else {
+            return false;
+        };
+        for lane in 0..lanes::<S>() {
+            let to = [(x + lane) as f32 + motion[0][lane], y as f32 + motion[1][lane]];
+            assert!((0.0..(size.width - 1) as f32).contains(&to[0]), "{to:?} in {size}");
+            assert!((0.0..(size.height - 1) as f32).contains(&to[1]), "{to:?} in {size}");
+            let expected = [(0, 0), (0, 1), (1, 0), (1, 1)].map(|(right, down)| {
+                let (x, y) = (to[0] as usize + right, to[1] as usize + down);
+                let weight = (1.0 - (to[0] - x as f32).abs()) * (1.0 - (to[1] - y as f32).abs());
+                weight * f32::from(frame[(x, y)])
+            });
+            assert_eq!(values[lane], expected.iter().sum::<f32>(), "{to:?} in {size}");
+        }
+        true
+    }
+
+    #[test]
+    fn a_guess_reads_exactly_and_only_inside_the_image() {
+        let mut rng = Rng::with_seed(1);
+        for level in SimdLevel::available() {
+            let used =
+                (0..5000).filter(|_| dispatch!(level.level, simd => try_guess(simd, &mut rng)));
+            assert!(used.count() > 100, "{}", level.name());
+        }
+    }
 }

@@ -3,6 +3,9 @@
 use super::vector::MAX_LANES;
 use crate::flow::{Frame, Size};
 
+/// Two cache lines. That many samples can be read from any column up to the width.
+pub const WINDOW: usize = 2 * MAX_LANES;
+
 /// An image whose row holds one line per channel. Each line starts on a cache line and has a
 /// margin on both sides, so kernels need no scalar code for the edges or for a last, partial
 /// vector.
@@ -143,12 +146,16 @@ impl Image {
     pub fn view<const N: usize>(&self) -> View<'_, N> {
         let samples = self.samples();
         let len = samples.len() - (N - 1) * self.stride;
+        assert!(len >= WINDOW);
         let mut channels = [&[][..]; N];
         for (i, channel) in channels.iter_mut().enumerate() {
             *channel = &samples[i * self.stride..][..len];
         }
         let row_len = self.channels * self.stride;
-        View { channels, row_len, margin: self.margin, size: self.size }
+        let last_window = len - WINDOW;
+        let inner_end = (self.size.height.saturating_sub(3) * row_len)
+            .min(last_window.saturating_sub(2 * row_len));
+        View { channels, row_len, margin: self.margin, size: self.size, last_window, inner_end }
     }
 
     /// [`line_mut`](Self::line_mut) for the first `N` channels.
@@ -207,6 +214,10 @@ pub struct View<'a, const N: usize> {
     pub size: Size,
     row_len: usize,
     margin: usize,
+    /// The last index at which a whole [`WINDOW`] starts.
+    last_window: usize,
+    /// The end of the indices that have three more rows, and a window in two of them.
+    inner_end: usize,
 }
 
 impl<'a, const N: usize> View<'a, N> {
@@ -221,16 +232,57 @@ impl<'a, const N: usize> View<'a, N> {
         lines
     }
 
+    /// The samples from `index` on in each channel, for the price of one comparison.
+    #[inline(always)]
+    pub fn windows(&self, index: usize) -> [&'a [f32]; N] {
+        assert!(index <= self.last_window);
+        // SAFETY: that is what was just checked.
+        unsafe { self.windows_unchecked(index) }
+    }
+
     /// The index of column 0 in the row nearest to `y`, which may lie outside.
     #[inline(always)]
     pub fn row(&self, y: isize) -> usize {
         y.min(self.size.height as isize - 1).max(0) as usize * self.row_len + self.margin
     }
 
-    /// [`lines`](Self::lines) of the row nearest to `y`, which may lie outside.
+    /// The [`windows`](Self::windows) at `index` and in the next two rows, if the image goes on
+    /// below those.
     #[inline(always)]
-    pub fn clamped_lines(&self, y: isize, x: isize, len: usize) -> [&'a [f32]; N] {
-        self.lines(y.min(self.size.height as isize - 1).max(0) as usize, x, len)
+    pub fn inner_windows(&self, index: usize) -> Option<[[&'a [f32]; N]; 3]> {
+        if index >= self.inner_end {
+            return None;
+        }
+        let mut rows = [self.channels; 3];
+        for (y, windows) in rows.iter_mut().enumerate() {
+            // SAFETY: the index is below `inner_end`, so two rows on it is below `last_window`.
+            *windows = unsafe { self.windows_unchecked(index + y * self.row_len) };
+        }
+        Some(rows)
+    }
+
+    /// # Safety
+    /// `index` is at most `last_window`.
+    #[inline(always)]
+    unsafe fn windows_unchecked(&self, index: usize) -> [&'a [f32]; N] {
+        let mut windows = self.channels;
+        for window in &mut windows {
+            // SAFETY: `Image::view` made every channel `last_window + WINDOW` long.
+            *window = unsafe { window.get_unchecked(index..index + WINDOW) };
+        }
+        windows
+    }
+
+    /// What a step of `x` columns and `y` rows adds to an index.
+    #[inline(always)]
+    pub fn distance(&self, x: isize, y: isize) -> isize {
+        y * self.row_len as isize + x
+    }
+
+    /// The samples of all channels from the start of the row nearest to `y` on.
+    #[inline(always)]
+    pub fn onward(&self, y: isize) -> &'a [f32] {
+        &self.channels[0][self.row(y)..]
     }
 }
 

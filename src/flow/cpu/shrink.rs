@@ -48,6 +48,7 @@ impl Shrinker {
         half.reshape(Size::new(from.width, 1), 1);
         blurred.reshape(Size::new(from.width, 1), 1);
         self.columns.aim(from.width, to.width, across);
+        let keeps_columns = (to.width, across.step, across.offset) == (from.width, 1.0, 0.0);
         for y in 0..to.height {
             // Blurring two rows and interpolating between them is one filter with one more tap.
             let (top, share) = locate(y, down, from.height);
@@ -67,9 +68,14 @@ impl Shrinker {
                 half.samples_mut()[outside] = half.samples()[mirror];
             }
             self.filter.centred(blur, |x| half.offset(0, 0, x));
-            self.filter.apply(self.level, half.samples(), blurred.line_mut(0, 0, len));
-            blurred.extend_edges(0);
-            self.columns.apply(self.level, blurred, 1.0, out.line_mut(y, 0, out.padded_width()));
+            let line = out.line_mut(y, 0, out.padded_width());
+            if keeps_columns {
+                self.filter.apply(self.level, half.samples(), line);
+            } else {
+                self.filter.apply(self.level, half.samples(), blurred.line_mut(0, 0, len));
+                blurred.extend_edges(0);
+                self.columns.apply(self.level, blurred, 1.0, line);
+            }
             out.extend_edges(y);
         }
     }

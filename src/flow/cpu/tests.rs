@@ -105,6 +105,16 @@ fn farneback_steps_match_the_reference() {
 }
 
 #[test]
+fn farnebacks_default_box_matches_the_reference_at_every_width() {
+    let mut rng = Rng::with_seed(10);
+    let params = Params::Farneback(FarnebackParams { iterations: 2, ..Default::default() });
+    for width in (1..=36).chain(60..=100) {
+        let size = Size::new(width, rng.usize(1..40));
+        assert_close(params, &random_pair(&mut rng, size), 1e-3);
+    }
+}
+
+#[test]
 fn farneback_takes_the_smallest_windows() {
     let mut rng = Rng::with_seed(4);
     for window in [Window::Box, Window::Gaussian] {

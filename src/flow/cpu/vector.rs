@@ -9,6 +9,9 @@ use fearless_simd::prelude::*;
 /// The most lanes that a vector has on any level, and the floats in a cache line.
 pub const MAX_LANES: usize = 16;
 
+/// The fewest.
+pub const MIN_LANES: usize = 4;
+
 /// The lanes of a vector.
 #[inline(always)]
 pub const fn lanes<S: Simd>() -> usize {
@@ -88,17 +91,18 @@ pub fn store<S: Simd>(_: S, line: &mut [f32], x: usize, vector: S::f32s) {
     vector.store_slice(&mut line[x..x + lanes::<S>()]);
 }
 
-/// Asks for the cache line at index `x` of each line, where the processor can be asked.
+/// Asks for the cache lines of `len` samples from `start` on, where the processor can be asked.
 #[inline(always)]
-pub fn prefetch<const N: usize>(lines: &[&[f32]; N], x: usize) {
+pub fn prefetch(samples: &[f32], start: usize, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    for line in lines {
+    for line in 0..len.div_ceil(MAX_LANES) {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        let address = samples.as_ptr().wrapping_add(start + line * MAX_LANES);
         // SAFETY: every x86-64 processor has SSE, and a prefetch of any address reads nothing.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().wrapping_add(x).cast()) };
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) };
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = (lines, x);
+    let _ = (samples, start, len);
 }
 
 /// The first index of each vector in a line of `len` samples, a whole number of vectors.

@@ -1,62 +1,117 @@
 //! The polynomial expansion of a level's image.
+//!
+//! Along each axis, three filters pick out the constant, the linear and the square part. They are
+//! even or odd, so they share the sum and the difference of the two samples at each distance.
 
-use fearless_simd::Level;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x16};
 
-use crate::flow::cpu::filter::Filter;
+use super::TERMS;
 use crate::flow::cpu::image::Image;
+use crate::flow::cpu::vector::MAX_LANES;
 use crate::flow::filters::PolynomialFit;
 use crate::flow::{FarnebackParams, Size};
 
 /// Fits the polynomials.
 pub struct Expander {
     level: Level,
-    /// The weights that pick out the constant, the linear and the square part along one axis.
-    parts: [Vec<f32>; 3],
-    /// The weights along x for cxy, which follow the linear part along y.
-    cross: Vec<f32>,
-    filter: Filter,
+    /// The three filters' weights, from the middle on.
+    weights: Vec<[f32; 3]>,
+    /// The factor on the part that is linear along both axes.
+    cross: f32,
     /// The three parts down the columns, for one row.
     columns: Image,
 }
 
 impl Expander {
     pub fn reserve(level: Level, params: &FarnebackParams, width: usize) -> Self {
-        let fit = PolynomialFit::new(params.poly_radius, params.poly_sigma);
+        let radius = params.poly_radius;
+        let fit = PolynomialFit::new(radius, params.poly_sigma);
         let [plain, first, second] = &fit.moments;
-        let square = second.iter().zip(plain).map(|(&second, &plain)| {
-            let [square, offset] = [fit.square, fit.offset].map(f64::from);
-            (square * f64::from(second) + offset * f64::from(plain)) as f32
+        let [square, offset] = [fit.square, fit.offset].map(f64::from);
+        let weights = (radius..=2 * radius).map(|i| {
+            let square = square * f64::from(second[i]) + offset * f64::from(plain[i]);
+            [plain[i], first[i] * fit.linear, square as f32]
         });
-        let first_times = |factor: f32| first.iter().map(|weight| weight * factor).collect();
         Self {
             level,
-            parts: [plain.clone(), first_times(fit.linear), square.collect()],
-            cross: first_times(fit.cross / fit.linear),
-            filter: Filter::with_capacity(plain.len()),
-            columns: Image::reserve(Size::new(width, 1), 3, params.poly_radius),
+            weights: weights.collect(),
+            cross: fit.cross / fit.linear / fit.linear,
+            columns: Image::reserve(Size::new(width, 1), 3, radius + MAX_LANES),
         }
     }
 
     pub fn bytes(&self) -> usize {
-        self.filter.bytes() + self.columns.bytes()
+        size_of_val(&*self.weights) + self.columns.bytes()
     }
 
     /// Fills row `y` of `expansion`, and extends its edges.
     pub fn expand(&mut self, image: &Image, y: usize, expansion: &mut Image) {
-        let Self { level, parts, cross, filter, columns } = self;
-        let len = image.padded_width();
-        columns.reshape(Size::new(image.size().width, 1), 3);
-        for (part, weights) in parts.iter().enumerate() {
-            filter.centred(weights, |dy| image.offset(image.clamp_row(y as isize + dy), 0, 0));
-            filter.apply(*level, image.samples(), columns.line_mut(0, part, len));
-        }
-        columns.extend_edges(0);
-        let [constant, linear, square] = &*parts;
-        let coefficients = [(linear, 0), (constant, 1), (square, 0), (constant, 2), (cross, 1)];
-        for (channel, (along_x, part_along_y)) in coefficients.into_iter().enumerate() {
-            filter.centred(along_x, |x| columns.offset(0, part_along_y, x));
-            filter.apply(*level, columns.samples(), expansion.line_mut(y, channel, len));
-        }
-        expansion.extend_edges(y);
+        self.columns.reshape(Size::new(image.size().width, 1), 3);
+        dispatch!(self.level, simd => {
+            self.down(simd, image, y);
+            self.columns.extend_edges(0);
+            self.across(simd, expansion.lines_mut(y, image.padded_width()));
+            expansion.extend_edges(y);
+        });
     }
+
+    #[inline(always)]
+    fn down<S: Simd>(&mut self, simd: S, image: &Image, y: usize) {
+        let (len, image) = (image.padded_width(), image.view::<1>());
+        let mut out = self.columns.lines_mut::<3>(0, len);
+        for x in (0..len).step_by(MAX_LANES) {
+            let [parts] = parts(
+                simd,
+                &self.weights,
+                #[inline(always)]
+                |dy| image.windows(image.row(y as isize + dy) + x),
+            );
+            for (line, part) in out.iter_mut().zip(&parts) {
+                part.store_slice(&mut line[x..x + MAX_LANES]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn across<S: Simd>(&self, simd: S, mut out: [&mut [f32]; TERMS]) {
+        let columns = self.columns.view::<3>();
+        for x in (0..out[0].len()).step_by(MAX_LANES) {
+            let middle = columns.row(0) + x;
+            let [[_, bx, cxx], [by, cxy, _], [cyy, _, _]] = parts(
+                simd,
+                &self.weights,
+                #[inline(always)]
+                |dx| columns.windows(middle.wrapping_add_signed(dx)),
+            );
+            for (line, term) in out.iter_mut().zip(&[bx, by, cxx, cyy, cxy * self.cross]) {
+                term.store_slice(&mut line[x..x + MAX_LANES]);
+            }
+        }
+    }
+}
+
+/// The three parts of `N` channels, whose samples at each distance `lines` gives.
+#[inline(always)]
+fn parts<'a, S: Simd, const N: usize>(
+    simd: S,
+    weights: &[[f32; 3]],
+    lines: impl Fn(isize) -> [&'a [f32]; N],
+) -> [[f32x16<S>; 3]; N] {
+    let mut parts = [[f32x16::splat(simd, 0.0); 3]; N];
+    for (parts, line) in parts.iter_mut().zip(lines(0)) {
+        let middle = f32x16::from_slice(simd, &line[..MAX_LANES]);
+        (parts[0], parts[2]) = (middle * weights[0][0], middle * weights[0][2]);
+    }
+    for (distance, &[constant, linear, square]) in (1..).zip(&weights[1..]) {
+        let (before, after) = (lines(-distance), lines(distance));
+        for (i, parts) in parts.iter_mut().enumerate() {
+            let before = f32x16::from_slice(simd, &before[i][..MAX_LANES]);
+            let after = f32x16::from_slice(simd, &after[i][..MAX_LANES]);
+            parts[0] = (after + before).mul_add(constant, parts[0]);
+            parts[1] = (after - before).mul_add(linear, parts[1]);
+            parts[2] = (after + before).mul_add(square, parts[2]);
+        }
+    }
+    parts
 }

@@ -9,7 +9,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
 use super::TERMS;
-use crate::flow::cpu::filter::{Filter, Tap};
+use crate::flow::cpu::filter::Filter;
 use crate::flow::cpu::image::Image;
 use crate::flow::cpu::vector::{MAX_LANES, lanes, load, load_shifted, span, splat, starts, store};
 use crate::flow::{FarnebackParams, Size, Window};
@@ -22,6 +22,8 @@ pub struct WindowMeans {
     level: Level,
     shape: Window,
     weights: Vec<f32>,
+    /// Whether rows are summed by [`Thirteen`], and not by `across`.
+    is_thirteen: bool,
     /// The rows so far.
     count: usize,
     /// The latest rows, then a row of zeros; row n is at n modulo the window's side. For a box, a
@@ -39,14 +41,18 @@ impl WindowMeans {
     pub fn reserve(level: Level, params: &FarnebackParams, width: usize) -> Self {
         let weights = params.window_weights();
         let side = weights.len();
+        let is_thirteen = (params.window, side) == (Window::Box, 13)
+            && dispatch!(level, simd => span(simd, 1) >= 8);
+        let margin = if is_thirteen { MAX_LANES } else { side / 2 + MAX_LANES };
         Self {
             level,
             shape: params.window,
             weights,
+            is_thirteen,
             count: 0,
             ring: Image::reserve(interleaved(width, side + 1), 1, 1),
             block: Image::reserve(interleaved(width, 1), 1, 1),
-            sums: Image::reserve(Size::new(width, 2), TERMS, side / 2 + MAX_LANES),
+            sums: Image::reserve(Size::new(width, 2), TERMS, margin),
             down: Filter::with_capacity(side),
             across: Filter::with_capacity(side),
         }
@@ -83,10 +89,10 @@ impl WindowMeans {
         }
     }
 
-    /// Takes the next row, vector by vector. [`advance`](Self::advance) must follow.
+    /// Takes the next row of `len` pixels, in whole vectors. [`advance`](Self::advance) follows.
     #[inline(always)]
-    pub fn next_row<S: Simd>(&mut self, simd: S) -> RowWriter<'_> {
-        let (slot, len) = (self.count % self.weights.len(), span(simd, self.sums.size().width));
+    pub fn next_row(&mut self, len: usize) -> RowWriter<'_> {
+        let slot = self.count % self.weights.len();
         let start = self.ring.offset(0, 0, 0);
         let (earlier, new) = self.ring.two_rows(slot + 1, slot);
         RowWriter {
@@ -105,10 +111,8 @@ impl WindowMeans {
         let (previous, next) = self.ring.two_rows((self.count - 1) % side, self.count % side);
         next.copy_from_slice(previous);
         dispatch!(self.level, simd => {
-            let mut row = self.next_row(simd);
-            for x in starts(simd, row.sums[0].len()) {
-                row.put(simd, x, load_terms(simd, row.new, x));
-            }
+            let len = span(simd, self.sums.size().width);
+            self.next_row(len).put(simd, #[inline(always)] |_, copy| load_terms(simd, copy, 0));
         });
     }
 
@@ -126,22 +130,53 @@ impl WindowMeans {
         true
     }
 
-    /// The means of the row in the middle of the full window.
+    /// The factor by which the means are too large.
+    pub fn gain(&self) -> f32 {
+        if self.is_thirteen { 13.0 * 13.0 } else { 1.0 }
+    }
+
+    /// Hands out the means of the row in the middle of the full window, each vector with its first
+    /// column, up to `len`. The filter along the row is applied here, so they are never stored.
     #[inline(always)]
-    pub fn means(&self) -> Means<'_> {
-        Means { terms: self.sums.view().channels, taps: self.across.taps() }
+    pub fn for_each<S: Simd>(
+        &self,
+        simd: S,
+        len: usize,
+        mut take: impl FnMut(usize, [S::f32s; TERMS]),
+    ) {
+        let sums = self.sums.view::<TERMS>();
+        if self.is_thirteen {
+            let start = sums.row(SINGLES as isize);
+            let mut thirteen = Thirteen::new(simd, sums.windows(start - lanes::<S>()));
+            for x in starts(simd, len) {
+                take(x, thirteen.next(simd, sums.windows(start + x)));
+            }
+            return;
+        }
+        for x in starts(simd, len) {
+            let mut means = [splat(simd, 0.0); TERMS];
+            for tap in self.across.taps() {
+                let sums = load_shifted(simd, &sums.channels, x, tap.offset as isize);
+                for term in 0..TERMS {
+                    means[term] = sums[term].mul_add(tap.weight, means[term]);
+                }
+            }
+            take(x, means);
+        }
     }
 
     #[inline(always)]
     fn finish_box<S: Simd>(&mut self, simd: S) {
         let side = self.weights.len();
         self.sums.extend_edges(SINGLES);
-        let (singles, triples) = self.sums.two_rows(SINGLES, TRIPLES);
-        // The margins are wide enough for the last cache line to be left out.
-        for x in starts(simd, singles.len() - MAX_LANES) {
-            let [second] = load_shifted(simd, &[singles], x, 1);
-            let [third] = load_shifted(simd, &[singles], x, 2);
-            store(simd, triples, x, load(simd, singles, x) + second + third);
+        if !self.is_thirteen {
+            let (singles, triples) = self.sums.two_rows(SINGLES, TRIPLES);
+            // The margins are wide enough for the last cache line to be left out.
+            for x in starts(simd, singles.len() - MAX_LANES) {
+                let [second] = load_shifted(simd, &[singles], x, 1);
+                let [third] = load_shifted(simd, &[singles], x, 2);
+                store(simd, triples, x, load(simd, singles, x) + second + third);
+            }
         }
 
         if self.count.is_multiple_of(side) {
@@ -206,43 +241,65 @@ pub struct RowWriter<'a> {
 }
 
 impl RowWriter<'_> {
-    /// Takes the vector that starts at column `x`.
+    /// Takes the `terms` of each vector, by its first column and what its place in the ring holds.
     #[inline(always)]
-    pub fn put<S: Simd>(&mut self, simd: S, x: usize, terms: [S::f32s; TERMS]) {
-        let new = &mut self.new[TERMS * x..][..TERMS * lanes::<S>()];
-        for (i, term) in terms.into_iter().enumerate() {
-            store(simd, new, i * lanes::<S>(), term);
-        }
-        if self.shape == Window::Box {
-            let (so_far, earlier) =
-                (load_terms(simd, self.block, x), load_terms(simd, self.earlier, x));
-            let block = &mut self.block[TERMS * x..][..TERMS * lanes::<S>()];
-            for i in 0..TERMS {
-                let sum = so_far[i] + terms[i];
-                store(simd, block, i * lanes::<S>(), sum);
-                store(simd, self.sums[i], x, sum + earlier[i]);
+    pub fn put<S: Simd>(self, simd: S, mut terms: impl FnMut(usize, &[f32]) -> [S::f32s; TERMS]) {
+        let (len, slot) = (self.sums[0].len(), TERMS * lanes::<S>());
+        let slots = starts(simd, len).zip(self.new.chunks_exact_mut(slot));
+        let boxes = self.block.chunks_exact_mut(slot).zip(self.earlier.chunks_exact(slot));
+        for ((x, new), (block, earlier)) in slots.zip(boxes) {
+            let terms = terms(x, new);
+            for (i, term) in terms.iter().enumerate() {
+                store(simd, new, i * lanes::<S>(), *term);
+            }
+            if self.shape == Window::Box {
+                for (i, term) in terms.iter().enumerate() {
+                    let sum = load(simd, block, i * lanes::<S>()) + *term;
+                    store(simd, block, i * lanes::<S>(), sum);
+                    store(simd, self.sums[i], x, sum + load(simd, earlier, i * lanes::<S>()));
+                }
             }
         }
     }
 }
 
-/// The filter along a row, applied on demand so that the means need not be stored.
-pub struct Means<'a> {
-    terms: [&'a [f32]; TERMS],
-    taps: &'a [Tap],
-}
+/// Sums of 13 samples along a row, which is the default box, for vectors of 8 or 16 lanes. Each is
+/// three sums of four and one more sample. Those stay in registers from one vector to the next,
+/// where other boxes store their sums of three and load them again, shifted.
+struct Thirteen<S: Simd>([S::f32s; TERMS]);
 
-impl Means<'_> {
-    /// The means for the vector that starts at column `x`.
+impl<S: Simd> Thirteen<S> {
+    /// `lines` start one vector before the row.
     #[inline(always)]
-    pub fn at<S: Simd>(&self, simd: S, x: usize) -> [S::f32s; TERMS] {
-        let mut means = [splat(simd, 0.0); TERMS];
-        for tap in self.taps {
-            let sums = load_shifted(simd, &self.terms, x, tap.offset as isize);
-            for term in 0..TERMS {
-                means[term] = sums[term].mul_add(tap.weight, means[term]);
-            }
+    fn new(simd: S, lines: [&[f32]; TERMS]) -> Self {
+        let mut fours = [splat(simd, 0.0); TERMS];
+        for (four, line) in fours.iter_mut().zip(lines) {
+            *four = Self::fours(simd, line);
         }
-        means
+        Self(fours)
+    }
+
+    /// The sums around the next vector, at which `lines` start.
+    #[inline(always)]
+    fn next(&mut self, simd: S, lines: [&[f32]; TERMS]) -> [S::f32s; TERMS] {
+        let mut sums = self.0;
+        for term in 0..TERMS {
+            let (first, next) = (self.0[term], Self::fours(simd, lines[term]));
+            let third = if lanes::<S>() == 8 { next } else { first.slide::<8>(next) };
+            let [last] = load_shifted(simd, &[lines[term]], 0, 6);
+            sums[term] = (first + last) + (first.slide::<4>(next) + third);
+            self.0[term] = next;
+        }
+        sums
+    }
+
+    /// The first four samples of each box of the second vector in `line`.
+    #[inline(always)]
+    fn fours(simd: S, line: &[f32]) -> S::f32s {
+        let mut samples = [splat(simd, 0.0); 4];
+        for (sample, x) in samples.iter_mut().zip(lanes::<S>() as isize - 6..) {
+            [*sample] = load_shifted(simd, &[line], 0, x);
+        }
+        (samples[0] + samples[1]) + (samples[2] + samples[3])
     }
 }
