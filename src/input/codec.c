@@ -16,6 +16,12 @@ struct facts {
     int strides[3];
 };
 
+// Mirrors `Scaler` in painter.rs.
+struct scaler {
+    struct SwsContext *context;
+    int width, height, format;
+};
+
 // Mirror `Reception` and `Answer` in codec.rs.
 enum reception { QUIET, WARNING, ERROR };
 enum answer { PICTURE, HUNGRY, FAILED, ENDED };
@@ -33,7 +39,8 @@ AVCodecContext *denseflow_codec_open(const AVCodecParameters *parameters, AVRati
     if (!codec) return NULL;
     codec->thread_count = threads;
     codec->pkt_timebase = tick;
-    if (avcodec_parameters_to_context(codec, parameters) < 0 || avcodec_open2(codec, kind, NULL) < 0)
+    if (avcodec_parameters_to_context(codec, parameters) < 0 ||
+        avcodec_open2(codec, kind, NULL) < 0)
         avcodec_free_context(&codec);
     return codec;
 }
@@ -78,10 +85,14 @@ int denseflow_codec_delay(const AVCodecContext *codec) { return codec->has_b_fra
 
 void denseflow_frame_free(AVFrame *frame) { av_frame_free(&frame); }
 
+static bool has_shape(const AVFrame *frame, int format, int width, int height) {
+    return frame->data[0] && frame->format == format && frame->width == width &&
+           frame->height == height;
+}
+
 // Gives `frame` room for such a picture, unless it has that.
 static bool shape(AVFrame *frame, int format, int width, int height) {
-    if (frame->data[0] && frame->format == format && frame->width == width && frame->height == height)
-        return true;
+    if (has_shape(frame, format, width, height)) return true;
     av_frame_unref(frame);
     frame->format = format, frame->width = width, frame->height = height;
     return av_frame_get_buffer(frame, 64) >= 0;
@@ -114,13 +125,20 @@ int denseflow_frame_pack(const AVFrame *frame, uint8_t *bytes, int room) {
 }
 
 // The picture in BGR, converted into `bgr` as OpenCV does it, or NULL. Its rows are `stride` apart.
-const uint8_t *denseflow_frame_bgr(const AVFrame *frame, struct SwsContext **scaler, AVFrame *bgr,
+const uint8_t *denseflow_frame_bgr(const AVFrame *frame, struct scaler *scaler, AVFrame *bgr,
                                    int *stride) {
     if (!frame->data[0] || !shape(bgr, AV_PIX_FMT_BGR24, frame->width, frame->height)) return NULL;
-    *scaler = sws_getCachedContext(*scaler, frame->width, frame->height, frame->format, bgr->width,
-                                   bgr->height, bgr->format, SWS_BICUBIC, NULL, NULL, NULL);
-    if (!*scaler || sws_scale(*scaler, (const uint8_t *const *)frame->data, frame->linesize, 0,
-                              frame->height, bgr->data, bgr->linesize) < 0)
+    // sws_getCachedContext would make a new context for every picture in JPEG's range.
+    if (!scaler->context || !has_shape(frame, scaler->format, scaler->width, scaler->height)) {
+        sws_freeContext(scaler->context);
+        scaler->width = frame->width, scaler->height = frame->height;
+        scaler->format = frame->format;
+        scaler->context = sws_getContext(frame->width, frame->height, frame->format, bgr->width,
+                                         bgr->height, bgr->format, SWS_BICUBIC, NULL, NULL, NULL);
+    }
+    if (!scaler->context || sws_scale(scaler->context, (const uint8_t *const *)frame->data,
+                                      frame->linesize, 0, frame->height, bgr->data,
+                                      bgr->linesize) < 0)
         return NULL;
     *stride = bgr->linesize[0];
     return bgr->data[0];

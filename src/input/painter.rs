@@ -12,11 +12,21 @@ use super::picture::{Converted, Converter, Orientation};
 use super::vector::Grey;
 use crate::flow::Size;
 
+/// libswscale's context, with the pictures that it is for. Mirrors `struct scaler` in codec.c.
+#[repr(C)]
+#[derive(Default)]
+struct Scaler {
+    context: Option<Handle>,
+    width: c_int,
+    height: c_int,
+    format: c_int,
+}
+
 unsafe extern "C" {
-    fn sws_freeContext(scaler: Option<Handle>);
+    fn sws_freeContext(context: Option<Handle>);
     fn denseflow_frame_bgr(
         frame: Handle,
-        scaler: &mut Option<Handle>,
+        scaler: &mut Scaler,
         bgr: Handle,
         stride: &mut c_int,
     ) -> *mut c_void;
@@ -29,7 +39,7 @@ static SHORTCUT_IS_EXACT: LazyLock<bool> =
 /// Hands decoded pictures to a [`Converter`], upright, in BGR or already grey.
 pub struct Painter {
     orientation: Orientation,
-    scaler: Option<Handle>,
+    scaler: Scaler,
     bgr: Decoded,
     turned: [Mat; 2],
 }
@@ -39,7 +49,8 @@ unsafe impl Send for Painter {}
 
 impl Painter {
     pub fn new(orientation: Orientation) -> Self {
-        Self { orientation, scaler: None, bgr: Decoded::default(), turned: Default::default() }
+        let (scaler, bgr, turned) = Default::default();
+        Self { orientation, scaler, bgr, turned }
     }
 
     /// Makes the `wanted` frames of a picture. Returns whether its format has a way to BGR.
@@ -76,7 +87,7 @@ impl Painter {
         into: &mut Converted,
     ) -> opencv::Result<bool> {
         let mut stride = 0;
-        // SAFETY: both frames live until their drops, and the scaler is none or from this call.
+        // SAFETY: both frames live until their drops, and only this call changes the scaler.
         let bytes = unsafe {
             denseflow_frame_bgr(picture.handle(), &mut self.scaler, self.bgr.handle(), &mut stride)
         };
@@ -96,8 +107,8 @@ impl Painter {
 
 impl Drop for Painter {
     fn drop(&mut self) {
-        // SAFETY: the scaler is none or this value's, and is not used again.
-        unsafe { sws_freeContext(self.scaler) }
+        // SAFETY: the context is none or this value's, and is not used again.
+        unsafe { sws_freeContext(self.scaler.context) }
     }
 }
 

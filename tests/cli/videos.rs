@@ -18,6 +18,7 @@ crate::trials![
     fps_picks_the_frames_that_ffmpeg_picks: Ffmpeg,
     a_long_video_gives_the_same_files_on_any_threads: Ffmpeg,
     a_size_that_changes_midway_stays_the_first: Ffmpeg,
+    colours_that_change_midway_are_followed: Ffmpeg,
     extreme_sizes_give_flow_of_that_size,
     still_frames_give_no_motion_and_a_cut_does_no_harm,
     any_name_is_a_local_file_and_is_kept,
@@ -207,6 +208,21 @@ fn a_size_that_changes_midway_stays_the_first() {
             }
         }
     }
+}
+
+fn colours_that_change_midway_are_followed() {
+    let scratch = Scratch::new();
+    let formats = ["yuvj444p", "yuvj420p", "yuvj422p"];
+    let parts = formats.map(|format| {
+        scratch
+            .ffmpeg(&format!("-f lavfi -i testsrc=d=0.2:s=96x64 -pix_fmt {format} {format}.mjpeg"));
+        scratch.extract(&format!("{format}.mjpeg -o out --no-flow")).counts(1, 0, 0);
+        scratch.read(format!("{format}.mjpeg"))
+    });
+    scratch.write("joined.mjpeg", parts.concat());
+    scratch.extract("joined.mjpeg -o out --no-flow").counts(1, 0, 0);
+    let frames = |name: &str| scratch.tree(&format!("out/{name}")).into_values().flatten();
+    assert!(frames("joined").eq(formats.into_iter().flat_map(frames)));
 }
 
 fn extreme_sizes_give_flow_of_that_size() {
