@@ -54,9 +54,27 @@ pub struct Clip {
     ended: bool,
 }
 
+fn converter_for(shown: Size, sampling: &Sampling) -> Result<Converter, InputError> {
+    match sampling.resize.apply(shown) {
+        size if within_limits(size) => Ok(Converter::new(size, sampling.colour_first)),
+        size => Err(InputError::TooLarge(size)),
+    }
+}
+
 impl Clip {
     /// Opens a video, whose decoder may use `threads`.
     pub fn open(
+        path: &Path,
+        kind: InputKind,
+        sampling: &Sampling,
+        wanted: Wanted,
+        threads: usize,
+    ) -> Result<Self, InputError> {
+        Self::unstarted(path, kind, sampling, wanted, threads)?.start()
+    }
+
+    /// The same without decoding, so that its [`memory`](Self::memory) can be found first.
+    pub fn unstarted(
         path: &Path,
         kind: InputKind,
         sampling: &Sampling,
@@ -67,13 +85,9 @@ impl Clip {
             InputKind::Images => Box::new(ImageFolder::open(path)?),
             _ => Box::new(VideoFile::open(path, threads, sampling.fps.is_some())?),
         };
-        let size = sampling.resize.apply(source.size());
-        if !within_limits(size) {
-            return Err(InputError::TooLarge(size));
-        }
         Ok(Self {
+            converter: converter_for(source.size(), sampling)?,
             frames: Frames::new(source, sampling.fps),
-            converter: Converter::new(size, sampling.colour_first),
             sampling: sampling.clone(),
             wanted,
             waiting: VecDeque::new(),
@@ -81,6 +95,13 @@ impl Clip {
             warning: None,
             ended: false,
         })
+    }
+
+    /// Decodes the first picture, which may correct the size and the memory.
+    pub fn start(mut self) -> Result<Self, InputError> {
+        self.frames.source.start()?;
+        self.converter = converter_for(self.frames.source.size(), &self.sampling)?;
+        Ok(self)
     }
 
     /// The size of every frame that comes out.

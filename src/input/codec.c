@@ -83,6 +83,14 @@ enum answer denseflow_codec_receive(AVCodecContext *codec, AVFrame *frame, struc
 
 int denseflow_codec_delay(const AVCodecContext *codec) { return codec->has_b_frames; }
 
+size_t denseflow_codec_bytes(const AVCodecContext *codec) {
+    int samples = av_image_get_buffer_size(codec->pix_fmt, codec->width, codec->height, 1);
+    if (samples < 0) return 0;
+    // A picture also keeps its motion vectors.
+    size_t picture = samples + (size_t)codec->width * codec->height * 3 / 4;
+    return picture * (codec->refs + codec->has_b_frames + codec->thread_count + 1);
+}
+
 void denseflow_frame_free(AVFrame *frame) { av_frame_free(&frame); }
 
 static bool has_shape(const AVFrame *frame, int format, int width, int height) {

@@ -33,6 +33,7 @@ unsafe extern "C" {
     fn denseflow_codec_send(codec: Handle, packet: Option<Handle>, pts: i64) -> Reception;
     fn denseflow_codec_receive(codec: Handle, frame: Handle, facts: &mut Facts) -> Answer;
     fn denseflow_codec_delay(codec: Handle) -> c_int;
+    fn denseflow_codec_bytes(codec: Handle) -> usize;
     fn denseflow_codec_close(codec: Handle);
     fn avcodec_flush_buffers(codec: Handle);
 }
@@ -77,6 +78,12 @@ impl Codec {
         unsafe { denseflow_codec_delay(self.0) }
     }
 
+    /// An estimate of what its pictures will take. Their number is known once it has decoded one.
+    fn bytes(&self) -> usize {
+        // SAFETY: the codec is open until the drop.
+        unsafe { denseflow_codec_bytes(self.0) }
+    }
+
     /// Forgets all pictures, and keeps what the headers have said.
     pub fn flush(&mut self) {
         // SAFETY: the codec is open until the drop.
@@ -96,18 +103,27 @@ pub struct Decoder {
     demuxer: Demuxer,
     codec: Codec,
     pub picture: Decoded,
-    /// Whether the first picture, which was decoded to learn the size, is still to be given.
+    /// Whether the picture was only peeked at, and is still to be given.
     is_ahead: bool,
 }
 
 impl Decoder {
-    /// The decoder, unless the file gives no picture.
+    /// The decoder, unless the file has no video stream that this build knows.
     pub fn open(path: &CStr, threads: usize) -> Option<Self> {
         let demuxer = Demuxer::open(path)?;
         let codec = Codec::open(&demuxer, threads)?;
-        let mut decoder = Self { demuxer, codec, picture: Decoded::default(), is_ahead: false };
-        decoder.is_ahead = decoder.advance();
-        decoder.is_ahead.then_some(decoder)
+        Some(Self { demuxer, codec, picture: Decoded::default(), is_ahead: false })
+    }
+
+    /// Decodes the picture that the next move will give, if there is one.
+    pub fn peek(&mut self) -> Option<&Decoded> {
+        self.is_ahead = self.advance();
+        self.is_ahead.then_some(&self.picture)
+    }
+
+    /// An estimate of what the codec's pictures take.
+    pub fn bytes(&self) -> usize {
+        self.codec.bytes()
     }
 
     pub fn stream(&self) -> &Stream {

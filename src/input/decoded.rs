@@ -102,8 +102,8 @@ impl Decoded {
         Size::new(self.facts.width as usize, self.facts.height as usize)
     }
 
-    /// Copies the samples, without the times. A reference would change which of its buffers the codec takes next,
-    /// and what was in that buffer shows where a picture is damaged.
+    /// Copies the samples, without the times. A reference would change which of its buffers the
+    /// codec takes next, and what was in that buffer shows where a picture is damaged.
     pub fn copy_from(&mut self, other: &Self) {
         // SAFETY: both frames live until their drops, and this one's planes are its own.
         unsafe { denseflow_frame_copy(self.frame, other.frame, &mut self.facts) };

@@ -7,7 +7,7 @@
 struct stream {
     const AVCodecParameters *parameters;
     const char *codec;
-    int index, length_bytes;
+    int index, width, height, length_bytes;
     int32_t linear[4];
     int64_t frames;
     double seconds, own_seconds, fps, average_fps;
@@ -60,6 +60,7 @@ AVFormatContext *denseflow_demuxer_open(const char *path, struct stream *found) 
                    video->codecpar->extradata_size > 4 && extra[0] == 1;
     found->length_bytes = is_avcc ? (extra[4] & 3) + 1 : 0;
     found->index = video->index;
+    found->width = video->codecpar->width, found->height = video->codecpar->height;
     found->frames = video->nb_frames;
     found->seconds = file->duration / (double)AV_TIME_BASE;
     found->own_seconds = video->duration * av_q2d(video->time_base);

@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::NonNull;
 
 use super::picture::Orientation;
+use crate::flow::Size;
 
 /// One of FFmpeg's structures, whose fields only the C files read.
 pub type Handle = NonNull<c_void>;
@@ -35,6 +36,8 @@ pub struct Stream {
     parameters: *const c_void,
     codec: *const c_char,
     index: c_int,
+    width: c_int,
+    height: c_int,
     /// The bytes of the length before each unit of H.264, or 0 where start codes part them.
     pub length_bytes: c_int,
     linear: [i32; 4],
@@ -72,6 +75,12 @@ unsafe extern "C" {
 }
 
 impl Stream {
+    /// The header's size, if it has one.
+    pub fn size(&self) -> Option<Size> {
+        let (width, height) = (self.width, self.height);
+        (width > 0 && height > 0).then(|| Size::new(width as usize, height as usize))
+    }
+
     pub fn orientation(&self) -> Orientation {
         Orientation::of_matrix(self.linear)
     }

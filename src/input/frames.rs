@@ -7,6 +7,11 @@ use crate::flow::{Cancel, Size};
 
 /// Pictures in order. Passing over one costs less than converting it.
 pub trait Source: Send {
+    /// Decodes the first picture if that settles the size and the memory, which are guessed so far.
+    fn start(&mut self) -> Result<(), InputError> {
+        Ok(())
+    }
+
     /// The upright size of the first picture.
     fn size(&self) -> Size;
 
@@ -26,7 +31,7 @@ pub trait Source: Send {
         false
     }
 
-    /// Moves to the next picture, if there is one. Once `cancel` was used, there may seem to be none.
+    /// Moves to the next picture, if there is one. After `cancel`, there may seem to be none.
     fn advance(&mut self, cancel: &Cancel) -> bool;
 
     /// The current picture's time in seconds, if it has one.
@@ -66,7 +71,7 @@ impl Frames {
         (self.source.expected_frames() as f64 * ratio) as usize
     }
 
-    /// Moves to the next frame, if there is one, and has the source keep its picture if that is `needed`.
+    /// Moves to the next frame, if there is one. The source keeps its picture if that is `needed`.
     pub fn next(&mut self, needed: bool, cancel: &Cancel) -> Result<bool, InputError> {
         if let Some(clock) = &mut self.clock {
             return clock.next(self.source.as_mut(), cancel);

@@ -1,6 +1,6 @@
 //! A video file: its pictures, their orientation, and whether all of it was there.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, FileTypeExt};
@@ -55,7 +55,7 @@ pub fn open_regular(path: &Path) -> Result<File, InputError> {
 pub struct VideoFile {
     decoder: Decoder,
     threads: usize,
-    /// Of the first picture, upright.
+    /// Of the first picture, upright. Before the start it is the header's.
     size: Size,
     /// What the file claims, or 0.
     header_frames: usize,
@@ -69,7 +69,7 @@ pub struct VideoFile {
     /// The current picture, if it came from them.
     current: Option<Timed>,
     kept_frames: Option<Converted>,
-    /// The decoder's kept picture. Only in a timed file does the decoder move on while that is used.
+    /// The decoder's kept picture. Only in a timed file does it move on while that is used.
     kept: Decoded,
     timed: bool,
     decoded: usize,
@@ -83,16 +83,13 @@ impl VideoFile {
         let alias = CString::new(format!("/dev/fd/{}", file.as_raw_fd())).expect("has no NUL");
         let mut start = [0; 8];
         file.read_at(&mut start, 0)?;
-        let Some(decoder) = Decoder::open(&alias, threads) else {
-            Contents::read(&alias)?;
-            return Err(InputError::unusable(
-                "none of its frames can be decoded; it is damaged, or not a video",
-            ));
-        };
+        let mut decoder = Decoder::open(&alias, threads).ok_or_else(|| why_no_frames(&alias))?;
+        let size = decoder.stream().size().or_else(|| decoder.peek().map(Decoded::size));
+        let size = size.ok_or_else(|| why_no_frames(&alias))?;
         let stream = decoder.stream();
         Ok(Self {
             threads,
-            size: stream.orientation().shown_size(decoder.picture.size()),
+            size: stream.orientation().shown_size(size),
             header_frames: match timed || is_for_streaming(&start) {
                 true => stream.frames(),
                 false => stream.average_frames(),
@@ -131,6 +128,12 @@ impl VideoFile {
     }
 }
 
+fn why_no_frames(alias: &CStr) -> InputError {
+    Contents::read(alias).err().unwrap_or_else(|| {
+        InputError::unusable("none of its frames can be decoded; it is damaged, or not a video")
+    })
+}
+
 /// Whether a file that begins with `start` is of a format for streams, whose average rate is a
 /// poor guide to its number of frames.
 fn is_for_streaming(start: &[u8; 8]) -> bool {
@@ -145,6 +148,12 @@ fn is_for_streaming(start: &[u8; 8]) -> bool {
 }
 
 impl Source for VideoFile {
+    fn start(&mut self) -> Result<(), InputError> {
+        let size = self.decoder.peek().ok_or_else(|| why_no_frames(&self.alias))?.size();
+        self.size = self.decoder.stream().orientation().shown_size(size);
+        Ok(())
+    }
+
     fn size(&self) -> Size {
         self.size
     }
@@ -159,8 +168,10 @@ impl Source for VideoFile {
     }
 
     fn memory(&self) -> usize {
-        // Reference pictures, two BGR copies and a grey one; and each thread's own picture.
-        (1 << 20) + self.size.area() * (22 + 4 * self.threads)
+        // Few codecs tell how many pictures they refer to, so the usual is the least.
+        let usual = self.size.area() * (15 + 4 * self.threads);
+        // There are also two BGR copies and a grey one.
+        (1 << 20) + self.decoder.bytes().max(usual) + self.size.area() * 7
     }
 
     fn spread(&mut self, plan: Plan) -> bool {

@@ -45,31 +45,35 @@ pub fn work<'a>(
 }
 
 /// The clip with the memory to decode it, unless the run stops first. Opening decodes a little
-/// already, so that is done on a loan of the size that the last video needed.
+/// already, so that is done on a loan of the size that the last video needed. The header, and then
+/// the first picture, tell what this one needs. To wait for more, everything is given back.
 fn open(
     context: &Context,
     video: &Video,
     guess: &mut usize,
 ) -> Result<Option<(Clip, Loan)>, InputError> {
     let Context { job, budget, stop, .. } = context;
-    let Some(mut loan) = budget.decoders.borrow(*guess, stop) else {
-        return Ok(None);
-    };
     let threads = match job.resources.memory {
         Some(_) => 1,
         None => (context.threads / context.videos).clamp(1, MAX_CODEC_THREADS),
     };
     let (sampling, wanted) = (&job.settings.sampling, job.settings.wanted());
-    let open = || Clip::open(&video.path, job.inputs.kind, sampling, wanted, threads);
-    let mut clip = context.clocks.decode.time(open)?;
-    *guess = clip.memory();
-    if !loan.try_resize(*guess) {
-        drop((clip, loan));
-        let Some(larger) = budget.decoders.borrow(*guess, stop) else {
+    let open = || Clip::unstarted(&video.path, job.inputs.kind, sampling, wanted, threads);
+    let (mut clip, mut loan) = loop {
+        let Some(mut loan) = budget.decoders.borrow(*guess, stop) else {
             return Ok(None);
         };
-        (clip, loan) = (context.clocks.decode.time(open)?, larger);
-    }
+        let clip = context.clocks.decode.time(open)?;
+        *guess = clip.memory().max(*guess);
+        if !loan.try_resize(*guess) {
+            continue;
+        }
+        let clip = context.clocks.decode.time(|| clip.start())?;
+        *guess = clip.memory();
+        if loan.try_resize(*guess) {
+            break (clip, loan);
+        }
+    };
     // With few videos left, each gets its part of the cores and of the memory.
     let left = context.videos_left();
     let (threads, part) = (context.threads / left, budget.decoders.capacity() / left);

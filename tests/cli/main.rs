@@ -15,6 +15,7 @@ mod folders;
 mod gpu;
 mod index;
 mod lists;
+mod memory;
 mod openmmlab;
 mod owners;
 mod real;
@@ -100,6 +101,7 @@ fn main() -> std::process::ExitCode {
         gpu::trials,
         index::trials,
         lists::trials,
+        memory::trials,
         openmmlab::trials,
         owners::trials,
         real::trials,

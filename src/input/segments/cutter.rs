@@ -35,7 +35,7 @@ pub struct Cutter {
 }
 
 impl Cutter {
-    /// For a file each of whose pictures becomes `frame_bytes`, if its codec and its start allow it.
+    /// For a file each of whose pictures becomes `frame_bytes`, if its codec and start allow it.
     pub fn new(mut demuxer: Demuxer, frame_bytes: usize) -> Option<Self> {
         let syntax = Syntax::of(demuxer.codec(), demuxer.stream().length_bytes as usize)?;
         let first = Arc::new(demuxer.read()?);

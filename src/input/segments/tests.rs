@@ -23,6 +23,7 @@ fn plan(converter: &Converter, bytes: usize) -> Plan<'_> {
 fn frames(path: &Path, bytes: Option<usize>) -> Vec<(Vec<u8>, Option<f64>)> {
     let mut converter = Converter::new(SIZE, false);
     let mut file = VideoFile::open(path, 1, true).unwrap();
+    file.start().unwrap();
     assert!(bytes.is_none_or(|bytes| file.spread(plan(&converter, bytes))));
     let mut frames = Vec::new();
     while file.advance(&Cancel::default()) {
