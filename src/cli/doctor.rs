@@ -44,7 +44,8 @@ fn check_decoders() -> Result<bool, Error> {
         chosen.map(|(name, _)| *name).collect::<Vec<_>>().join(" ")
     };
     let (present, missing) = (names(true), names(false));
-    print_line(format_args!("Decoders (OpenCV {}): {present}", opencv::core::CV_VERSION))?;
+    let (ffmpeg, opencv) = (input::ffmpeg_version(), opencv::core::CV_VERSION);
+    print_line(format_args!("Decoders (FFmpeg {ffmpeg}, OpenCV {opencv}): {present}"))?;
     if !missing.is_empty() {
         print_line(format_args!("  missing: {missing}"))?;
     }

@@ -24,6 +24,7 @@ pub struct Contents {
 }
 
 unsafe extern "C" {
+    safe fn av_version_info() -> *const c_char;
     safe fn denseflow_silence_ffmpeg();
     fn denseflow_has_decoder(codec: *const c_char) -> bool;
     fn denseflow_contents(path: *const c_char, found: &mut Contents) -> bool;
@@ -32,6 +33,11 @@ unsafe extern "C" {
 /// Drops FFmpeg's log.
 pub fn silence() {
     denseflow_silence_ffmpeg();
+}
+
+pub fn ffmpeg_version() -> String {
+    // SAFETY: the library returns a static C string.
+    unsafe { CStr::from_ptr(av_version_info()) }.to_string_lossy().into()
 }
 
 pub fn has_decoder(codec: &str) -> bool {

@@ -23,6 +23,7 @@ mod vector;
 mod video;
 
 pub(crate) use clip::{Clip, Sample, Wanted};
+pub(crate) use container::ffmpeg_version;
 pub use error::InputError;
 pub(crate) use find::{FileId, Video, file_id};
 pub use find::{InputKind, Inputs, Naming};
