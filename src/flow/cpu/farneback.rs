@@ -75,8 +75,8 @@ impl Farneback {
             let y = n.saturating_sub(radius);
             if n == 0 || (1..size.height).contains(&y) {
                 dispatch!(self.level, simd => {
-                let out = window.next_row(span(simd, size.width));
-                equations.write(simd, &frames, &flow.view(), y, out);
+                    let out = window.next_row(span(simd, size.width));
+                    equations.write(simd, &frames, &flow.view(), y, out);
                 });
             } else {
                 window.repeat_row();
@@ -152,12 +152,9 @@ fn solve_row<S: Simd>(simd: S, window: &WindowMeans, y: usize, flow: &mut Image)
                 [gyy.mul_sub(qx, gxy * qy) * inverse, gxx.mul_sub(qy, gxy * qx) * inverse];
             for (i, motion) in solution.into_iter().enumerate() {
                 let sane = motion.abs().simd_lt(MAX_MOTION);
-                store(
-                    simd,
-                    out[i],
-                    x,
-                    (flush_tiny(simd, motion).bitcast::<S::i32s>() & sane.to_vector()).bitcast(),
-                );
+                // A mask takes one plain instruction, where a selection takes a blend.
+                let kept = flush_tiny(simd, motion).bitcast::<S::i32s>() & sane.to_vector();
+                store(simd, out[i], x, kept.bitcast());
             }
         },
     );

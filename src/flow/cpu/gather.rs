@@ -3,7 +3,8 @@
 //!
 //! Flow is smooth, so neighbouring pixels move by nearly the same amount. One lane's motion is
 //! rounded to whole pixels, and plain loads around that shift serve every lane whose motion is
-//! within a pixel of it. Lanes that are left over get another round.
+//! within a pixel of it. Lanes that are left over get another round. A [`Guess`] keeps a shift for
+//! the same columns of later rows, with all that follows from it.
 
 use fearless_simd::prelude::*;
 
@@ -145,6 +146,7 @@ impl Guess {
         }
         let (width, reach) = (image.size.width, reach::<S>());
         let first = x as isize + shift[0] as isize - reach;
+        // No lane may reach the last column, which counts as outside.
         let fits = first >= 0 && first as usize + lanes::<S>() + 2 * (reach as usize) < width;
         if !fits || x + lanes::<S>() > width {
             return Self { shift, ..Self::NONE };
@@ -198,7 +200,7 @@ fn read<S: Simd, const N: usize>(simd: S, image: &View<N>, round: &Round<S>) -> 
         MAX_LANES => (round.column - WINDOW_REACH).max(-(MAX_LANES as isize)),
         _ => round.column - 1,
     };
-    let mut rows = [image.channels; 3];
+    let mut rows = [*image.channels(); 3];
     for (windows, y) in rows.iter_mut().zip(round.row - 1..) {
         *windows = image.windows(image.row(y).wrapping_add_signed(first));
     }

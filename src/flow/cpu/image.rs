@@ -210,17 +210,23 @@ impl Image {
 /// serves them all.
 #[derive(Clone, Copy)]
 pub struct View<'a, const N: usize> {
-    pub channels: [&'a [f32]; N],
+    channels: [&'a [f32]; N],
     pub size: Size,
     row_len: usize,
     margin: usize,
     /// The last index at which a whole [`WINDOW`] starts.
     last_window: usize,
-    /// The end of the indices that have three more rows, and a window in two of them.
+    /// Indices below this lie at least three rows above the last, and two rows further on a window
+    /// still fits.
     inner_end: usize,
 }
 
 impl<'a, const N: usize> View<'a, N> {
+    #[inline(always)]
+    pub fn channels(&self) -> &[&'a [f32]; N] {
+        &self.channels
+    }
+
     /// `len` samples of each line in row `y`, from column `x`.
     #[inline(always)]
     pub fn lines(&self, y: usize, x: isize, len: usize) -> [&'a [f32]; N] {

@@ -108,8 +108,9 @@ fn farneback_steps_match_the_reference() {
 fn farnebacks_default_box_matches_the_reference_at_every_width() {
     let mut rng = Rng::with_seed(10);
     let params = Params::Farneback(FarnebackParams { iterations: 2, ..Default::default() });
-    for width in (1..=36).chain(60..=100) {
-        let size = Size::new(width, rng.usize(1..40));
+    for width in 1..=100 {
+        // Only from 11 rows on is there one without an edge factor.
+        let size = Size::new(width, rng.usize(if width % 4 == 3 { 1..11 } else { 11..40 }));
         assert_close(params, &random_pair(&mut rng, size), 1e-3);
     }
 }

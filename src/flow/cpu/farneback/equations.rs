@@ -61,9 +61,10 @@ impl Equations {
         let (first, flow, start) = (a.lines(y, 0, len), flow.lines(y, 0, len), b.row(row));
         let guesses = &mut self.guesses[..len / lanes::<S>()];
         let (trust, row_trust) = (self.trust.line(0, 0, 0, len), edge_factor(y, height));
-        // From `edge` on, a vector has no edge factors if it starts at one of this many columns.
+        // The vectors that start in this range have no edge factors.
         let edge = EDGE_FACTORS.len();
-        let plain = if row_trust < 1.0 { 0 } else { width.saturating_sub(2 * edge + lanes::<S>()) };
+        let plain =
+            edge..if row_trust < 1.0 { 0 } else { width.saturating_sub(edge + lanes::<S>()) };
         out.put(
             simd,
             #[inline(always)]
@@ -82,7 +83,7 @@ impl Equations {
                 };
                 let [bx, by, cxx, cyy, cxy] = load_each(simd, &first, x);
                 let mut fit = [bx - bx2, by - by2, cxx + cxx2, cyy + cyy2, (cxy + cxy2) * 0.5];
-                if x.wrapping_sub(edge) >= plain {
+                if !plain.contains(&x) {
                     let scale = load(simd, trust, x) * row_trust;
                     for term in &mut fit {
                         *term *= scale;

@@ -17,6 +17,9 @@ use crate::flow::{FarnebackParams, Size, Window};
 /// The rows of [`WindowMeans::sums`]: the sums down the columns, and the sums of three of those.
 const SINGLES: usize = 0;
 const TRIPLES: usize = 1;
+/// The side of the default box, which [`Thirteen`] sums.
+const BOX: usize = 13;
+const RADIUS: isize = BOX as isize / 2;
 
 pub struct WindowMeans {
     level: Level,
@@ -41,8 +44,8 @@ impl WindowMeans {
     pub fn reserve(level: Level, params: &FarnebackParams, width: usize) -> Self {
         let weights = params.window_weights();
         let side = weights.len();
-        let is_thirteen = (params.window, side) == (Window::Box, 13)
-            && dispatch!(level, simd => span(simd, 1) >= 8);
+        let lanes = dispatch!(level, simd => span(simd, 1));
+        let is_thirteen = (params.window, side) == (Window::Box, BOX) && lanes >= 8;
         let margin = if is_thirteen { MAX_LANES } else { side / 2 + MAX_LANES };
         Self {
             level,
@@ -132,11 +135,12 @@ impl WindowMeans {
 
     /// The factor by which the means are too large.
     pub fn gain(&self) -> f32 {
-        if self.is_thirteen { 13.0 * 13.0 } else { 1.0 }
+        if self.is_thirteen { (BOX * BOX) as f32 } else { 1.0 }
     }
 
-    /// Hands out the means of the row in the middle of the full window, each vector with its first
-    /// column, up to `len`. The filter along the row is applied here, so they are never stored.
+    /// Hands out the means times [`gain`](Self::gain), for the row in the middle of the full window:
+    /// each vector with its first column, up to `len`. The filter along the row is applied here, so
+    /// they are never stored.
     #[inline(always)]
     pub fn for_each<S: Simd>(
         &self,
@@ -156,7 +160,7 @@ impl WindowMeans {
         for x in starts(simd, len) {
             let mut means = [splat(simd, 0.0); TERMS];
             for tap in self.across.taps() {
-                let sums = load_shifted(simd, &sums.channels, x, tap.offset as isize);
+                let sums = load_shifted(simd, sums.channels(), x, tap.offset as isize);
                 for term in 0..TERMS {
                     means[term] = sums[term].mul_add(tap.weight, means[term]);
                 }
@@ -241,7 +245,8 @@ pub struct RowWriter<'a> {
 }
 
 impl RowWriter<'_> {
-    /// Takes the `terms` of each vector, by its first column and what its place in the ring holds.
+    /// Takes the `terms` of each vector, by its first column and what its place in the ring holds,
+    /// which is how a row is repeated.
     #[inline(always)]
     pub fn put<S: Simd>(self, simd: S, mut terms: impl FnMut(usize, &[f32]) -> [S::f32s; TERMS]) {
         let (len, slot) = (self.sums[0].len(), TERMS * lanes::<S>());
@@ -286,7 +291,7 @@ impl<S: Simd> Thirteen<S> {
         for term in 0..TERMS {
             let (first, next) = (self.0[term], Self::fours(simd, lines[term]));
             let third = if lanes::<S>() == 8 { next } else { first.slide::<8>(next) };
-            let [last] = load_shifted(simd, &[lines[term]], 0, 6);
+            let [last] = load_shifted(simd, &[lines[term]], 0, RADIUS);
             sums[term] = (first + last) + (first.slide::<4>(next) + third);
             self.0[term] = next;
         }
@@ -297,7 +302,7 @@ impl<S: Simd> Thirteen<S> {
     #[inline(always)]
     fn fours(simd: S, line: &[f32]) -> S::f32s {
         let mut samples = [splat(simd, 0.0); 4];
-        for (sample, x) in samples.iter_mut().zip(lanes::<S>() as isize - 6..) {
+        for (sample, x) in samples.iter_mut().zip(lanes::<S>() as isize - RADIUS..) {
             [*sample] = load_shifted(simd, &[line], 0, x);
         }
         (samples[0] + samples[1]) + (samples[2] + samples[3])

@@ -94,7 +94,7 @@ fn sample<S: Simd>(simd: S, b: &View<1>, round: &Round<S>) -> [S::f32s; 3] {
         let mut line = [zero; TAPS + 2];
         for (i, sample) in line.iter_mut().enumerate() {
             let x = round.column + i as isize - REACH as isize;
-            [*sample] = load_shifted(simd, &b.channels, row, x);
+            [*sample] = load_shifted(simd, b.channels(), row, x);
         }
         for (i, weight) in along_x.into_iter().enumerate() {
             values[j] = line[i + 1].mul_add(weight, values[j]);
