@@ -34,7 +34,7 @@ pub struct Bench {
     pub rates: Rates,
     /// The pairs per second that follow for a run, in which the stages share the cores.
     pub estimate: f64,
-    /// The slowest stage.
+    /// The slowest of the stages that set that rate.
     pub limit: &'static str,
     pub gpu_use: Option<GpuUse>,
     #[serde(skip)]
@@ -75,7 +75,7 @@ pub fn bench(
     let encode = seconds_each(threads, stop, |_| Ok(encode_all(job, &fields)?.len()))?;
     let disk = time_disk(job, size, &encode_all(job, &fields)?, stop)?;
 
-    let host = decode + encode + disk;
+    let (estimate, limit) = estimate(Stages { decode, flow, encode, disk }, engines.gpus() > 0);
     Ok(Bench {
         algorithm: method.to_string(),
         device: engines.device().into(),
@@ -89,11 +89,24 @@ pub fn bench(
             encode: encode.recip(),
             disk: disk.recip(),
         },
-        estimate: if engines.gpus() > 0 { host.max(flow) } else { host + flow }.recip(),
-        limit: Stages { decode, flow, encode, disk }.limit(),
+        estimate,
+        limit,
         gpu_use: GpuUse::of(least, seconds, engines.gpus()),
         notices: engines.notices().to_vec(),
     })
+}
+
+/// A run's pairs per second and its limit, from each stage's seconds per pair. A GPU works beside
+/// the other stages, so it limits a run only if it is slower than all of them together.
+fn estimate(stages: Stages, on_gpu: bool) -> (f64, &'static str) {
+    let host = stages.decode + stages.encode + stages.disk;
+    if !on_gpu {
+        ((host + stages.flow).recip(), stages.limit())
+    } else if stages.flow >= host {
+        (stages.flow.recip(), stages.limit())
+    } else {
+        (host.recip(), Stages { flow: 0.0, ..stages }.limit())
+    }
 }
 
 fn open(job: &Job, video: &Video) -> Result<Clip, Error> {
@@ -213,4 +226,18 @@ fn seconds_each(
         Ok(pairs as f64 / started.elapsed().as_secs_f64())
     });
     rates.into_iter().sum::<Result<f64, Error>>().map(f64::recip)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gpu_is_the_limit_only_if_it_is_slower_than_the_whole_host() {
+        let stages = |flow| Stages { decode: 1.0, flow, encode: 2.0, disk: 1.0 };
+        assert_eq!(estimate(stages(3.0), true), (0.25, "encode"));
+        assert_eq!(estimate(stages(5.0), true), (0.2, "flow"));
+        assert_eq!(estimate(stages(4.0), false), (0.125, "flow"));
+        assert_eq!(estimate(stages(1.0), false), (0.2, "encode"));
+    }
 }
