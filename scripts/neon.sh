@@ -19,9 +19,9 @@ fi
 # A crate of src/flow alone, which needs no OpenCV for Arm.
 crate=$cache/neon
 mkdir -p "$crate/src"
-ln -sf "$PWD"/src/{flow,sync.rs} "$crate/src"
+ln -sf "$PWD"/src/{flow,simd.rs,sync.rs} "$crate/src"
 ln -sfn "$PWD/kernels" "$crate/kernels"
-printf '//! The engines.\npub mod flow;\nmod sync;\n' > "$crate/src/lib.rs"
+printf '//! The engines.\npub mod flow;\npub mod simd;\nmod sync;\n' > "$crate/src/lib.rs"
 cp Cargo.lock "$crate"
 {
   printf '[package]\nname = "neon"\nedition = "2024"\n[dependencies]\n'

@@ -9,7 +9,7 @@ program=${1:?which test program?}
 # several threads. It is also slow, and its subject, shared memory, needs no large frames.
 check() {
   local skipped=(agrees_with_opencv)
-  [ "$1" = racecheck ] && skipped+=(edge_sizes tiny presets batch shift bytes)
+  [ "$1" = racecheck ] && skipped+=(edge_sizes tiny presets batch shift bytes cancelled)
   compute-sanitizer --tool "$1" --error-exitcode 1 "$program" --test-threads 1 --format terse \
     "${skipped[@]/#/--skip=}" "$2" | sed -nE "/^(=|test result)/ s/^/$1 $2: /p"
 }

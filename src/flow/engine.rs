@@ -40,8 +40,14 @@ impl LeastTime {
 /// CPU, and a few for a GPU, where one engine's transfers overlap the others' kernels.
 pub trait Engine: Send {
     /// The flow of each pair, in order. A pair's result depends on nothing but its two frames.
-    /// Any number of pairs may be given, but all their frames must have one size.
-    fn compute(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Vec<Field>, FlowError>;
+    /// Any number of pairs may be given, but all their frames must have one size. Once `cancel`
+    /// is cancelled, the call soon fails with [`FlowError::Cancelled`]; the engine stays usable.
+    fn compute(
+        &mut self,
+        pairs: &[Pair],
+        kind: FieldKind,
+        cancel: &Cancel,
+    ) -> Result<Vec<Field>, FlowError>;
 
     /// How many pairs of this size a call needs for full speed.
     fn batch_size(&self, size: Size) -> usize;
@@ -59,9 +65,10 @@ pub trait Engine: Send {
         None
     }
 
-    /// The flow of one pair, in pixels.
+    /// The flow of one pair, in pixels. This call cannot be cancelled.
     fn flow(&mut self, pair: &Pair) -> Result<Flow, FlowError> {
-        match self.compute(std::slice::from_ref(pair), FieldKind::Float)?.pop() {
+        match self.compute(std::slice::from_ref(pair), FieldKind::Float, &Cancel::default())?.pop()
+        {
             Some(Field::Float(flow)) => Ok(flow),
             _ => unreachable!("an engine returns one field per pair, of the kind asked for"),
         }
@@ -82,21 +89,44 @@ pub(crate) fn common_size(pairs: &[Pair]) -> Result<Option<Size>, FlowError> {
 
 /// A request to stop, shared by all its clones. Engines notice it in the middle of a pair.
 #[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<AtomicBool>);
+pub struct Cancel {
+    flag: Arc<AtomicBool>,
+    parent: Option<Arc<Cancel>>,
+}
 
 impl Cancel {
     /// Asks everything that holds a clone to stop.
     pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.flag.store(true, Ordering::Relaxed);
     }
 
     /// Whether a stop was asked for.
     pub fn is_cancelled(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.flag.load(Ordering::Relaxed) || self.parent.as_deref().is_some_and(Self::is_cancelled)
+    }
+
+    /// A token that is cancelled whenever this one is, and that can also be cancelled on its own.
+    pub(crate) fn child(&self) -> Self {
+        Self { flag: Arc::default(), parent: Some(Arc::new(self.clone())) }
     }
 
     /// Fails with [`FlowError::Cancelled`] once a stop was asked for.
     pub(crate) fn check(&self) -> Result<(), FlowError> {
         if self.is_cancelled() { Err(FlowError::Cancelled) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cancellation_reaches_children_and_never_a_parent() {
+        let parent = Cancel::default();
+        let (child, grandchild) = (parent.child(), parent.child().child());
+        child.cancel();
+        assert!(child.is_cancelled() && !parent.is_cancelled() && !grandchild.is_cancelled());
+        parent.cancel();
+        assert!(grandchild.is_cancelled());
     }
 }

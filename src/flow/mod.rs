@@ -6,6 +6,7 @@
 pub mod cpu;
 #[doc(hidden)]
 pub mod cuda;
+mod device;
 mod engine;
 mod error;
 mod field;
@@ -17,6 +18,7 @@ pub mod reference;
 mod warped;
 
 pub use cuda::{CudaError, DriverCode, GpuInfo};
+pub use device::Device;
 pub use engine::{Cancel, Engine, LeastTime, Pair};
 pub use error::FlowError;
 pub use field::{Field, FieldKind, Flow, QuantisedFlow};

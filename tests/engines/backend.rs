@@ -1,9 +1,10 @@
 //! The engines under test.
 
-use denseflow::flow::cpu::{CpuEngine, SimdLevel};
+use denseflow::flow::cpu::CpuEngine;
 use denseflow::flow::cuda::{Gpu, GpuOptions, gpus};
 use denseflow::flow::reference::ReferenceEngine;
-use denseflow::flow::{Cancel, Engine, Params};
+use denseflow::flow::{Engine, Params};
+use denseflow::simd::SimdLevel;
 
 #[derive(Clone, Copy)]
 pub enum Backend {
@@ -57,7 +58,7 @@ impl Backend {
     pub fn engine(self, params: Params) -> Box<dyn Engine> {
         match self {
             Self::Reference => Box::new(ReferenceEngine::new(params)),
-            Self::Cpu(level) => Box::new(CpuEngine::new(params, level, Cancel::default())),
+            Self::Cpu(level) => Box::new(CpuEngine::new(params, level)),
             Self::Gpu { like, tiles_only } => {
                 // The context ends with its last user, and takes long to create.
                 static KEEP_CONTEXT: std::sync::OnceLock<Gpu> = std::sync::OnceLock::new();
@@ -68,7 +69,7 @@ impl Backend {
                 options.multiprocessors = (tiles_only && like == Some(OLDEST)).then_some(1);
                 options.separate_buffers = true;
                 let gpu = Gpu::open(0, options).unwrap();
-                gpu.engines(params, &Cancel::default()).unwrap().remove(0)
+                gpu.engines(params).unwrap().remove(0)
             }
         }
     }

@@ -6,6 +6,7 @@ use denseflow::flow::{Cancel, Field, FieldKind, FlowError, Pair, Params, Size, T
 use libtest_mimic::Trial;
 
 use crate::backend::{Backend, has_gpu};
+use crate::properties::assert_works_after_cancellations;
 use crate::scene::clip;
 use crate::trial;
 
@@ -29,7 +30,10 @@ pub fn trials() -> Vec<Trial> {
             ("every_kernel_gives_the_same_bits", every_kernel_gives_the_same_bits as fn(Params)),
             ("load_and_memory_change_no_bit", load_and_memory_change_no_bit),
             ("a_pair_that_cannot_fit_is_refused", a_pair_that_cannot_fit_is_refused),
-            ("a_cancelled_engine_gives_no_flow", a_cancelled_engine_gives_no_flow),
+            (
+                "cancelled_engines_leave_the_gpu_to_the_others",
+                cancelled_engines_leave_the_gpu_to_the_others,
+            ),
         ];
         trials.extend(bodies.map(|(name, body)| {
             trial(format!("gpu::{}::{name}", params.name()), has_gpu(), move || body(params))
@@ -60,16 +64,19 @@ fn a_missing_number_is_named() {
 fn a_parameter_out_of_range_is_refused() {
     let mut params = Tvl1Params::default();
     params.median = 4;
-    let engines = open(None).engines(Params::Tvl1(params), &Cancel::default());
+    let engines = open(None).engines(Params::Tvl1(params));
     assert!(matches!(engines, Err(CudaError::Params(_))));
 }
 
 fn every_kernel_gives_the_same_bits(params: Params) {
     for size in [Size::new(341, 255), Size::new(1100, 130), Size::new(1282, 723)] {
         let pairs = clip(1, size, 3);
-        let mut others = Backend::gpus()
-            .into_iter()
-            .map(|gpu| (gpu.name(), gpu.engine(params).compute(&pairs, FieldKind::Float).unwrap()));
+        let mut others = Backend::gpus().into_iter().map(|gpu| {
+            (
+                gpu.name(),
+                gpu.engine(params).compute(&pairs, FieldKind::Float, &Cancel::default()).unwrap(),
+            )
+        });
         let native = others.next().unwrap();
         for (name, fields) in others {
             assert!(fields == native.1, "{name} differs at {size}");
@@ -80,8 +87,12 @@ fn every_kernel_gives_the_same_bits(params: Params) {
 /// What each engine of `gpu` returns when all work on `pairs` at once.
 fn compute_on_all_engines(gpu: &Gpu, params: Params, pairs: &[Pair]) -> Vec<Vec<Field>> {
     std::thread::scope(|scope| {
-        let threads: Vec<_> = (gpu.engines(params, &Cancel::default()).unwrap().into_iter())
-            .map(|mut engine| scope.spawn(move || engine.compute(pairs, FieldKind::Float).unwrap()))
+        let threads: Vec<_> = (gpu.engines(params).unwrap().into_iter())
+            .map(|mut engine| {
+                scope.spawn(move || {
+                    engine.compute(pairs, FieldKind::Float, &Cancel::default()).unwrap()
+                })
+            })
             .collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     })
@@ -89,7 +100,7 @@ fn compute_on_all_engines(gpu: &Gpu, params: Params, pairs: &[Pair]) -> Vec<Vec<
 
 fn load_and_memory_change_no_bit(params: Params) {
     let pairs = clip(2, Size::new(340, 256), 70);
-    let mut engine = open(None).engines(params, &Cancel::default()).unwrap().remove(0);
+    let mut engine = open(None).engines(params).unwrap().remove(0);
     let alone: Vec<_> = pairs.iter().map(|pair| Field::Float(engine.flow(pair).unwrap())).collect();
     for memory in [None, Some(200 << 20), Some(20 << 20)] {
         let results = compute_on_all_engines(&open(memory), params, &pairs);
@@ -101,8 +112,8 @@ fn load_and_memory_change_no_bit(params: Params) {
 /// tiles are single blocks.
 fn strips_compete_for_a_small_gpu() {
     let (params, pairs) = (Params::Tvl1(Tvl1Params::default()), clip(5, Size::new(1282, 723), 3));
-    let mut engine = open(None).engines(params, &Cancel::default()).unwrap().remove(0);
-    let alone = engine.compute(&pairs, FieldKind::Float).unwrap();
+    let mut engine = open(None).engines(params).unwrap().remove(0);
+    let alone = engine.compute(&pairs, FieldKind::Float, &Cancel::default()).unwrap();
     for multiprocessors in [None, Some(10), Some(20), Some(34)] {
         let mut options = GpuOptions::default();
         options.multiprocessors = multiprocessors;
@@ -112,16 +123,25 @@ fn strips_compete_for_a_small_gpu() {
 }
 
 fn a_pair_that_cannot_fit_is_refused(params: Params) {
-    let mut engine = open(Some(1 << 20)).engines(params, &Cancel::default()).unwrap().remove(0);
-    let error = engine.compute(&clip(3, Size::new(640, 480), 2), FieldKind::Float).unwrap_err();
+    let mut engine = open(Some(1 << 20)).engines(params).unwrap().remove(0);
+    let error = engine
+        .compute(&clip(3, Size::new(640, 480), 2), FieldKind::Float, &Cancel::default())
+        .unwrap_err();
     assert!(matches!(error, FlowError::Cuda(CudaError::OutOfMemory { .. })), "{error}");
     assert!(error.to_string().starts_with("one pair of 640x480 needs "), "{error}");
     assert!(engine.flow(&clip(3, Size::new(20, 20), 1)[0]).is_ok());
 }
 
-fn a_cancelled_engine_gives_no_flow(params: Params) {
-    let cancel = Cancel::default();
-    let mut engine = open(None).engines(params, &cancel).unwrap().remove(0);
-    cancel.cancel();
-    assert!(matches!(engine.flow(&clip(4, Size::new(20, 20), 1)[0]), Err(FlowError::Cancelled)));
+/// A permit or a buffer that a cancelled call kept would make the other engines wait for ever: the
+/// memory holds few batches, and TV-L1 solves the largest levels in tiles and the others on the chip.
+fn cancelled_engines_leave_the_gpu_to_the_others(params: Params) {
+    let (pairs, mut options) = (clip(4, Size::new(340, 256), 12), GpuOptions::default());
+    (options.memory, options.multiprocessors) = (Some(100 << 20), Some(20));
+    let engines = Gpu::open(0, options).unwrap().engines(params).unwrap();
+    std::thread::scope(|scope| {
+        for mut engine in engines {
+            let pairs = &pairs;
+            scope.spawn(move || assert_works_after_cancellations(&mut *engine, pairs));
+        }
+    });
 }

@@ -1,9 +1,12 @@
 //! What every engine must do on any frames.
 
 use std::sync::Arc;
+use std::thread;
+use std::time::Instant;
 
 use denseflow::flow::{
-    Field, FieldKind, Flow, FlowError, Frame, Pair, Params, Plane, Pyramid, Size, Window,
+    Cancel, Engine, Field, FieldKind, Flow, FlowError, Frame, Pair, Params, Plane, Pyramid, Size,
+    Window,
 };
 use fastrand::Rng;
 use libtest_mimic::Trial;
@@ -20,6 +23,7 @@ pub fn trials(backend: Backend) -> Vec<Trial> {
         ("a_batch_equals_its_pairs_alone", a_batch_equals_its_pairs_alone),
         ("bytes_are_the_quantised_flow", bytes_are_the_quantised_flow),
         ("frames_of_two_sizes_are_refused", frames_of_two_sizes_are_refused),
+        ("works_again_after_a_cancelled_call", works_again_after_a_cancelled_call),
     ];
     if !matches!(backend, Backend::Reference) {
         bodies.extend([
@@ -187,10 +191,10 @@ fn a_batch_equals_its_pairs_alone(backend: Backend, params: Params) {
     let mut pairs = clip(4, Size::new(69, 67), 3);
     pairs.push(Pair { a: pairs[2].b.clone(), b: pairs[0].a.clone() });
     let mut engine = backend.engine(params);
-    let together = engine.compute(&pairs, FieldKind::Float).unwrap();
+    let together = engine.compute(&pairs, FieldKind::Float, &Cancel::default()).unwrap();
     let alone: Vec<_> = pairs.iter().map(|pair| Field::Float(engine.flow(pair).unwrap())).collect();
     assert!(together == alone);
-    assert!(engine.compute(&[], FieldKind::Float).unwrap().is_empty());
+    assert!(engine.compute(&[], FieldKind::Float, &Cancel::default()).unwrap().is_empty());
 }
 
 fn bytes_are_the_quantised_flow(backend: Backend, params: Params) {
@@ -201,12 +205,46 @@ fn bytes_are_the_quantised_flow(backend: Backend, params: Params) {
         expected.x.samples().contains(&255) && expected.y.samples().iter().any(|&byte| byte > 0)
     );
     assert!(
-        engine.compute(&[pair], FieldKind::Bytes { bound }).unwrap() == [Field::Bytes(expected)]
+        engine.compute(&[pair], FieldKind::Bytes { bound }, &Cancel::default()).unwrap()
+            == [Field::Bytes(expected)]
     );
 }
 
 fn frames_of_two_sizes_are_refused(backend: Backend, params: Params) {
     let pairs = [8, 9].map(|width| shifted(6, Size::new(width, 8), [0.0; 2]));
-    let result = backend.engine(params).compute(&pairs, FieldKind::Float);
+    let result = backend.engine(params).compute(&pairs, FieldKind::Float, &Cancel::default());
     assert!(matches!(result, Err(FlowError::SizeMismatch(..))));
+}
+
+fn works_again_after_a_cancelled_call(backend: Backend, params: Params) {
+    let pairs = clip(8, Size::new(101, 77), 3);
+    assert_works_after_cancellations(&mut *backend.engine(few_steps(params)), &pairs);
+}
+
+/// Cancels one call before it starts and others at moments spread over their duration. After each,
+/// the engine must give the same bits as it did at first.
+pub fn assert_works_after_cancellations(engine: &mut dyn Engine, pairs: &[Pair]) {
+    const MOMENTS: u32 = 12;
+    let mut compute = |cancel: &Cancel| engine.compute(pairs, FieldKind::Float, cancel);
+    let expected = compute(&Cancel::default()).unwrap();
+    let cancelled = Cancel::default();
+    cancelled.cancel();
+    assert!(matches!(compute(&cancelled), Err(FlowError::Cancelled)));
+    for moment in 0..MOMENTS {
+        let start = Instant::now();
+        assert!(compute(&Cancel::default()).unwrap() == expected, "before moment {moment}");
+        let (delay, cancel) = (start.elapsed() * moment / MOMENTS, Cancel::default());
+        let result = thread::scope(|scope| {
+            scope.spawn(|| {
+                thread::sleep(delay);
+                cancel.cancel();
+            });
+            compute(&cancel)
+        });
+        match result {
+            Ok(fields) => assert!(fields == expected, "a call that ended before moment {moment}"),
+            Err(error) => assert!(matches!(error, FlowError::Cancelled), "{error}"),
+        }
+    }
+    assert!(compute(&Cancel::default()).unwrap() == expected);
 }

@@ -23,7 +23,6 @@ pub struct Brox {
     params: BroxParams,
     sizes: Vec<Size>,
     level: Level,
-    cancel: Cancel,
     /// u and v at the start of a level.
     start: Image,
     /// u + p and v + q as of the last round, with the edges extended.
@@ -37,12 +36,11 @@ pub struct Brox {
 }
 
 impl Brox {
-    pub fn new(params: BroxParams, size: Size, level: Level, cancel: Cancel) -> Self {
+    pub fn new(params: BroxParams, size: Size, level: Level) -> Self {
         Self {
             params,
             sizes: params.levels(size),
             level,
-            cancel,
             start: Image::reserve(size, 2, MARGIN),
             flow: Image::reserve(size, 2, MARGIN),
             errors: Image::reserve(size, ERRORS, 1),
@@ -55,11 +53,11 @@ impl Brox {
 
     /// One pass down the rows. A row's equations are built from the flow of the round before,
     /// each half of a sweep follows one row behind the last, and then the row's flow is replaced.
-    fn round(&mut self) -> Result<(), FlowError> {
+    fn round(&mut self, cancel: &Cancel) -> Result<(), FlowError> {
         let Self { level, start, flow, errors, equations, ring, .. } = self;
         let (height, halves) = (start.size().height, 2 * self.params.sweeps);
         for front in 0..height + halves {
-            self.cancel.check()?;
+            cancel.check()?;
             if front < height {
                 ring.enter(*level, front, equations.build(*level, [start, flow], errors, front));
             }
@@ -112,25 +110,30 @@ impl Solver for Brox {
         self.sizes.iter().map(|&size| Image::reserve(size, 1, 1)).collect()
     }
 
-    fn prepare(&mut self, frame: &Frame, pyramid: &mut [Image]) -> Result<(), FlowError> {
+    fn prepare(
+        &mut self,
+        frame: &Frame,
+        pyramid: &mut [Image],
+        cancel: &Cancel,
+    ) -> Result<(), FlowError> {
         pyramid[0].load_frame(frame, BroxParams::GREY_SCALE);
         for k in 1..pyramid.len() {
             let (larger, smaller) = pyramid.split_at_mut(k);
             smaller[0].reshape(self.sizes[k], 1);
-            let context = (self.level, &self.cancel, &mut self.line);
+            let context = (self.level, cancel, &mut self.line);
             let taps = |i, len| self.params.shrinking(i, len);
             Self::resize(context, &larger[k - 1], taps, 1.0, &mut smaller[0])?;
         }
         Ok(())
     }
 
-    fn solve(&mut self, a: &[Image], b: &[Image]) -> Result<&Image, FlowError> {
+    fn solve(&mut self, a: &[Image], b: &[Image], cancel: &Cancel) -> Result<&Image, FlowError> {
         for (k, (a, b)) in a.iter().zip(b).rev().enumerate() {
             if k == 0 {
                 self.start.reset(a.size(), 2);
             } else {
                 self.start.reshape(a.size(), 2);
-                let context = (self.level, &self.cancel, &mut self.line);
+                let context = (self.level, cancel, &mut self.line);
                 let taps = |i, len| self.params.enlarging(i, len);
                 Self::resize(
                     context,
@@ -141,10 +144,10 @@ impl Solver for Brox {
                 )?;
             }
             self.flow.copy_from(&self.start);
-            self.warper.linearise([a, b], &self.start, &mut self.errors, &self.cancel)?;
+            self.warper.linearise([a, b], &self.start, &mut self.errors, cancel)?;
             self.ring.start_level(a.size());
             for _ in 0..self.params.rounds {
-                self.round()?;
+                self.round(cancel)?;
             }
         }
         Ok(&self.flow)

@@ -45,8 +45,8 @@ fn quantise_line(line: &[f32], bound: f32, out: &mut [u8]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::flow::cpu::SimdLevel;
     use crate::flow::field::quantise;
+    use crate::simd::SimdLevel;
 
     #[test]
     fn bytes_are_those_of_the_scalar_rule() {
@@ -58,7 +58,7 @@ mod tests {
         for simd in SimdLevel::available() {
             for bound in [0.3, 15.0, 20.0, 127.5] {
                 let mut bytes = vec![0; line.len()];
-                dispatch!(simd.level, _ => quantise_line(&line, bound, &mut bytes));
+                dispatch!(simd.level(), _ => quantise_line(&line, bound, &mut bytes));
                 let expected: Vec<_> = line.iter().map(|&motion| quantise(motion, bound)).collect();
                 assert_eq!(bytes, expected, "{} with bound {bound}", simd.name());
             }

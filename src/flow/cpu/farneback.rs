@@ -33,7 +33,6 @@ pub struct Farneback {
     params: FarnebackParams,
     levels: Vec<FarnebackLevel>,
     level: Level,
-    cancel: Cancel,
     /// Holds the frame while one is prepared.
     flow: Image,
     /// A level's image while a frame is prepared, and the smaller flow between levels.
@@ -46,14 +45,13 @@ pub struct Farneback {
 }
 
 impl Farneback {
-    pub fn new(params: FarnebackParams, size: Size, level: Level, cancel: Cancel) -> Self {
+    pub fn new(params: FarnebackParams, size: Size, level: Level) -> Self {
         let levels = params.pyramid(size);
         let second = levels.get(1).map_or(Size::new(1, 1), |second| second.size);
         let taps = levels.iter().map(|level| level.blur.len()).max().unwrap_or(0);
         Self {
             params,
             level,
-            cancel,
             flow: Image::reserve(size, 2, 1),
             spare: Image::reserve(size, 1, 1).or(second, 2),
             shrinker: Shrinker::reserve(level, size.width, taps),
@@ -65,13 +63,13 @@ impl Farneback {
         }
     }
 
-    fn iterate(&mut self, [a, b]: [&Image; 2]) -> Result<(), FlowError> {
+    fn iterate(&mut self, [a, b]: [&Image; 2], cancel: &Cancel) -> Result<(), FlowError> {
         let Self { flow, equations, window, .. } = self;
         let (size, radius, frames) = (flow.size(), window.radius(), [a.view(), b.view()]);
         window.start(size.width);
         // The rows above the image repeat the first, and those below it the last.
         for n in 0..size.height + 2 * radius {
-            self.cancel.check()?;
+            cancel.check()?;
             let y = n.saturating_sub(radius);
             if n == 0 || (1..size.height).contains(&y) {
                 dispatch!(self.level, simd => {
@@ -94,23 +92,28 @@ impl Solver for Farneback {
         self.levels.iter().map(|level| Image::reserve(level.size, TERMS, 1)).collect()
     }
 
-    fn prepare(&mut self, frame: &Frame, pyramid: &mut [Image]) -> Result<(), FlowError> {
+    fn prepare(
+        &mut self,
+        frame: &Frame,
+        pyramid: &mut [Image],
+        cancel: &Cancel,
+    ) -> Result<(), FlowError> {
         self.flow.load_frame(frame, 1.0);
         for (level, expansion) in self.levels.iter().zip(pyramid) {
-            self.cancel.check()?;
+            cancel.check()?;
             self.spare.reshape(level.size, 1);
             let sampling = Sampling::from_corner(frame.size().ratios_to(level.size));
             self.shrinker.shrink(&self.flow, &level.blur, sampling, &mut self.spare);
             expansion.reshape(level.size, TERMS);
             for y in 0..level.size.height {
-                self.cancel.check()?;
+                cancel.check()?;
                 self.expander.expand(&self.spare, y, expansion);
             }
         }
         Ok(())
     }
 
-    fn solve(&mut self, a: &[Image], b: &[Image]) -> Result<&Image, FlowError> {
+    fn solve(&mut self, a: &[Image], b: &[Image], cancel: &Cancel) -> Result<&Image, FlowError> {
         for (k, (a, b)) in a.iter().zip(b).rev().enumerate() {
             let size = a.size();
             if k == 0 {
@@ -122,7 +125,7 @@ impl Solver for Farneback {
             }
             self.equations.start(size.width);
             for _ in 0..self.params.iterations {
-                self.iterate([a, b])?;
+                self.iterate([a, b], cancel)?;
             }
         }
         Ok(&self.flow)

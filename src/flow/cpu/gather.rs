@@ -270,9 +270,9 @@ mod tests {
     use fearless_simd::dispatch;
 
     use super::*;
-    use crate::flow::cpu::SimdLevel;
     use crate::flow::cpu::image::Image;
     use crate::flow::{Frame, Size};
+    use crate::simd::SimdLevel;
 
     /// Tries a guess at a random vector, and tells whether it was used.
     #[inline(always)]
@@ -312,7 +312,7 @@ mod tests {
         let mut rng = Rng::with_seed(1);
         for level in SimdLevel::available() {
             let used =
-                (0..5000).filter(|_| dispatch!(level.level, simd => try_guess(simd, &mut rng)));
+                (0..5000).filter(|_| dispatch!(level.level(), simd => try_guess(simd, &mut rng)));
             assert!(used.count() > 100, "{}", level.name());
         }
     }

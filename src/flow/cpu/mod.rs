@@ -6,7 +6,6 @@ mod farneback;
 mod filter;
 mod gather;
 mod image;
-mod level;
 mod resample;
 mod shrink;
 #[cfg(test)]
@@ -17,9 +16,9 @@ mod vector;
 use std::sync::Arc;
 
 use self::image::Image;
-pub use self::level::SimdLevel;
 use super::engine::common_size;
 use super::{Cancel, Engine, Field, FieldKind, FlowError, Frame, Pair, Params, Size};
+use crate::simd::SimdLevel;
 
 /// One algorithm, with the working memory for frames of one size.
 trait Solver: Send {
@@ -27,10 +26,15 @@ trait Solver: Send {
     fn reserve_pyramid(&self) -> Vec<Image>;
 
     /// Does the work that depends on one frame alone.
-    fn prepare(&mut self, frame: &Frame, pyramid: &mut [Image]) -> Result<(), FlowError>;
+    fn prepare(
+        &mut self,
+        frame: &Frame,
+        pyramid: &mut [Image],
+        cancel: &Cancel,
+    ) -> Result<(), FlowError>;
 
     /// The flow between two prepared frames, as the channels u and v.
-    fn solve(&mut self, a: &[Image], b: &[Image]) -> Result<&Image, FlowError>;
+    fn solve(&mut self, a: &[Image], b: &[Image], cancel: &Cancel) -> Result<&Image, FlowError>;
 
     /// The working memory once it is in use, without the pyramids.
     fn bytes(&self) -> usize;
@@ -47,31 +51,33 @@ struct Workspace {
 pub struct CpuEngine {
     params: Params,
     simd: SimdLevel,
-    cancel: Cancel,
     workspace: Option<Workspace>,
 }
 
 impl CpuEngine {
     /// An engine for `params`. It allocates nothing until it is given frames.
-    pub fn new(params: Params, simd: SimdLevel, cancel: Cancel) -> Self {
-        Self { params, simd, cancel, workspace: None }
+    pub fn new(params: Params, simd: SimdLevel) -> Self {
+        Self { params, simd, workspace: None }
     }
 
     fn reserve(&self, size: Size) -> Workspace {
-        let (level, cancel) = (self.simd.level, self.cancel.clone());
+        let level = self.simd.level();
         let solver: Box<dyn Solver> = match self.params {
-            Params::Tvl1(params) => Box::new(tvl1::Tvl1::new(params, size, level, cancel)),
-            Params::Brox(params) => Box::new(brox::Brox::new(params, size, level, cancel)),
-            Params::Farneback(params) => {
-                Box::new(farneback::Farneback::new(params, size, level, cancel))
-            }
+            Params::Tvl1(params) => Box::new(tvl1::Tvl1::new(params, size, level)),
+            Params::Brox(params) => Box::new(brox::Brox::new(params, size, level)),
+            Params::Farneback(params) => Box::new(farneback::Farneback::new(params, size, level)),
         };
         Workspace { size, pyramids: [(); 2].map(|()| solver.reserve_pyramid()), solver }
     }
 }
 
 impl Engine for CpuEngine {
-    fn compute(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Vec<Field>, FlowError> {
+    fn compute(
+        &mut self,
+        pairs: &[Pair],
+        kind: FieldKind,
+        cancel: &Cancel,
+    ) -> Result<Vec<Field>, FlowError> {
         self.params.validate()?;
         let Some(size) = common_size(pairs)? else {
             return Ok(Vec::new());
@@ -83,7 +89,7 @@ impl Engine for CpuEngine {
         let mut prepared = [None; 2];
         let mut fields = Vec::with_capacity(pairs.len());
         for Pair { a, b } in pairs {
-            self.cancel.check()?;
+            cancel.check()?;
             let wanted = [a, b].map(|frame| Some(Arc::as_ptr(frame)));
             if prepared[1] == wanted[0] || prepared[0] == wanted[1] {
                 prepared.reverse();
@@ -91,12 +97,12 @@ impl Engine for CpuEngine {
             }
             for (i, frame) in [a, b].into_iter().enumerate() {
                 if prepared[i] != wanted[i] {
-                    solver.prepare(frame, &mut pyramids[i])?;
+                    solver.prepare(frame, &mut pyramids[i], cancel)?;
                 }
             }
             prepared = wanted;
-            let flow = solver.solve(&pyramids[0], &pyramids[1])?;
-            fields.push(export::export(self.simd.level, flow, kind));
+            let flow = solver.solve(&pyramids[0], &pyramids[1], cancel)?;
+            fields.push(export::export(self.simd.level(), flow, kind));
         }
         Ok(fields)
     }

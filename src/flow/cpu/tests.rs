@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::{CpuEngine, SimdLevel};
+use super::CpuEngine;
 use crate::flow::reference::ReferenceEngine;
 use crate::flow::{
     BroxParams, Cancel, Engine, FarnebackParams, FieldKind, FlowError, Frame, Pair, Params,
     Pyramid, Size, Tvl1Params, Window,
 };
+use crate::simd::SimdLevel;
 
 /// Sides of one pixel, around each vector length, and long enough for several levels.
 const SIDES: [usize; 14] = [1, 2, 3, 4, 5, 7, 9, 15, 16, 17, 32, 33, 47, 70];
@@ -34,7 +35,7 @@ fn random_pair(rng: &mut Rng, size: Size) -> Pair {
 
 fn engines(params: Params) -> impl Iterator<Item = (&'static str, CpuEngine)> {
     (SimdLevel::available().into_iter())
-        .map(move |simd| (simd.name(), CpuEngine::new(params, simd, Cancel::default())))
+        .map(move |simd| (simd.name(), CpuEngine::new(params, simd)))
 }
 
 /// No pixel may be further than `limit` from the reference.
@@ -156,10 +157,12 @@ fn a_result_does_not_depend_on_what_came_before() {
     let pairs = [(&a, &b), (&b, &c), (&a, &b), (&a, &c), (&c, &c), (&b, &c), (&c, &b)]
         .map(|(a, b)| Pair { a: a.clone(), b: b.clone() });
     for (name, mut engine) in Params::defaults().into_iter().flat_map(engines) {
-        let together = engine.compute(&pairs, FieldKind::Float).unwrap();
+        let together = engine.compute(&pairs, FieldKind::Float, &Cancel::default()).unwrap();
         for (pair, field) in pairs.iter().zip(together) {
             engine.release();
-            let alone = engine.compute(std::slice::from_ref(pair), FieldKind::Float).unwrap();
+            let alone = engine
+                .compute(std::slice::from_ref(pair), FieldKind::Float, &Cancel::default())
+                .unwrap();
             assert!(alone == [field], "{} on {name}", engine.params.name());
         }
     }
@@ -208,10 +211,12 @@ fn parameters_at_the_ends_of_their_ranges_give_finite_flow() {
 }
 
 #[test]
-fn a_cancelled_engine_gives_no_flow() {
-    let pair = random_pair(&mut Rng::with_seed(6), Size::new(20, 20));
+fn a_cancelled_call_gives_no_flow() {
+    let pairs = [random_pair(&mut Rng::with_seed(6), Size::new(20, 20))];
+    let cancel = Cancel::default();
+    cancel.cancel();
     for (_, mut engine) in Params::defaults().into_iter().flat_map(engines) {
-        engine.cancel.cancel();
-        assert!(matches!(engine.flow(&pair), Err(FlowError::Cancelled)));
+        let result = engine.compute(&pairs, FieldKind::Float, &cancel);
+        assert!(matches!(result, Err(FlowError::Cancelled)));
     }
 }

@@ -17,7 +17,6 @@ pub struct Tvl1 {
     params: Tvl1Params,
     sizes: Vec<Size>,
     level: Level,
-    cancel: Cancel,
     state: State,
     blur: Vec<f32>,
     shrinker: Shrinker,
@@ -25,12 +24,11 @@ pub struct Tvl1 {
 }
 
 impl Tvl1 {
-    pub fn new(params: Tvl1Params, size: Size, level: Level, cancel: Cancel) -> Self {
+    pub fn new(params: Tvl1Params, size: Size, level: Level) -> Self {
         Self {
             params,
             sizes: params.levels(size),
             level,
-            cancel,
             state: State::reserve(size, &params),
             blur: params.blur(),
             shrinker: Shrinker::reserve(level, size.width, params.blur().len()),
@@ -38,20 +36,20 @@ impl Tvl1 {
         }
     }
 
-    fn solve_level(&mut self, frames: [&Image; 2]) -> Result<(), FlowError> {
-        self.state.start_level(&self.cancel)?;
+    fn solve_level(&mut self, frames: [&Image; 2], cancel: &Cancel) -> Result<(), FlowError> {
+        self.state.start_level(cancel)?;
         for _ in 0..self.params.warps {
             let State { flow, data, .. } = &mut self.state;
             for y in 0..flow.size().height {
-                self.cancel.check()?;
+                cancel.check()?;
                 warp::linearise(self.level, frames, flow, self.params.skip_outside, y, data);
             }
-            self.converge()?;
+            self.converge(cancel)?;
         }
         Ok(())
     }
 
-    fn take_median(&mut self) -> Result<(), FlowError> {
+    fn take_median(&mut self, cancel: &Cancel) -> Result<(), FlowError> {
         if self.params.median == 1 {
             return Ok(());
         }
@@ -60,14 +58,14 @@ impl Tvl1 {
         rows.clone().for_each(|y| flow.extend_edges(y));
         unfiltered.copy_from(flow);
         for y in rows {
-            self.cancel.check()?;
+            cancel.check()?;
             median::median(self.level, unfiltered, self.params.median, y, flow);
         }
         Ok(())
     }
 
     /// Iterates until the stopping rule ends the warp.
-    fn converge(&mut self) -> Result<(), FlowError> {
+    fn converge(&mut self, cancel: &Cancel) -> Result<(), FlowError> {
         let Tvl1Params { epsilon, iterations, .. } = self.params;
         let threshold = epsilon * epsilon * self.state.flow.size().area() as f64;
         let depth = self.state.depth();
@@ -78,7 +76,7 @@ impl Tvl1 {
             // The rule needs nothing from an unchecked iteration, so these wait to share a pass.
             waiting += 1;
             if checked || waiting == depth || n + 1 == iterations {
-                let change = self.state.iterate(self.level, waiting, checked, &self.cancel)?;
+                let change = self.state.iterate(self.level, waiting, checked, cancel)?;
                 waiting = 0;
                 if checked {
                     credit = change;
@@ -97,10 +95,15 @@ impl Solver for Tvl1 {
         self.sizes.iter().map(|&size| Image::reserve(size, 1, warp::MARGIN)).collect()
     }
 
-    fn prepare(&mut self, frame: &Frame, pyramid: &mut [Image]) -> Result<(), FlowError> {
+    fn prepare(
+        &mut self,
+        frame: &Frame,
+        pyramid: &mut [Image],
+        cancel: &Cancel,
+    ) -> Result<(), FlowError> {
         pyramid[0].load_frame(frame, 1.0);
         for k in 1..pyramid.len() {
-            self.cancel.check()?;
+            cancel.check()?;
             let (larger, smaller) = pyramid.split_at_mut(k);
             smaller[0].reshape(self.sizes[k], 1);
             let sampling = self.params.shrinking(self.sizes[k - 1], self.sizes[k]);
@@ -109,7 +112,7 @@ impl Solver for Tvl1 {
         Ok(())
     }
 
-    fn solve(&mut self, a: &[Image], b: &[Image]) -> Result<&Image, FlowError> {
+    fn solve(&mut self, a: &[Image], b: &[Image], cancel: &Cancel) -> Result<&Image, FlowError> {
         let count = self.sizes.len();
         for (k, (a, b)) in a.iter().zip(b).enumerate().rev() {
             let State { flow, duals, .. } = &mut self.state;
@@ -120,8 +123,8 @@ impl Solver for Tvl1 {
                 self.resampler.enlarge(flow, a.size(), enlarging, duals);
             }
             if self.params.solves(k, count) {
-                self.solve_level([a, b])?;
-                self.take_median()?;
+                self.solve_level([a, b], cancel)?;
+                self.take_median(cancel)?;
             }
         }
         Ok(&self.state.flow)

@@ -14,7 +14,8 @@ use super::pool::{Pool, block_bytes};
 use super::stream::{Pinned, Stream};
 use crate::flow::engine::common_size;
 use crate::flow::{
-    Engine, Field, FieldKind, Flow, FlowError, Frame, LeastTime, Pair, Plane, QuantisedFlow, Size,
+    Cancel, Engine, Field, FieldKind, Flow, FlowError, Frame, LeastTime, Pair, Plane,
+    QuantisedFlow, Size,
 };
 
 /// Engines per GPU. While some copy or wait for their slowest pair, the others fill the GPU.
@@ -177,18 +178,17 @@ impl<A: Algorithm> CudaEngine<A> {
             return Err(CudaError::OutOfMemory { gpu, size: shape.size, needed, available }.into());
         };
         let outcome = self.run(shape, Arena::new(loan.addresses.clone()), staging.bytes(), kind);
-        // After a failure, work may still be queued on the borrowed and the pinned memory.
+        // After a failure or a cancellation, work may still be queued on the borrowed and the pinned
+        // memory. Waiting for it also returns the permit, so the next call inherits nothing.
         let drained = if outcome.is_err() { self.stream.wait() } else { Ok(()) };
         drop(loan);
         drained?;
+        let staging = self.staging.insert(staging);
         outcome?;
         let (work, fields) = staging.bytes().split_at(WORK_BYTES);
         let demand = self.algorithm.demand(shape, bytemuck::cast_slice(work)[0]);
         LeastTime::add(&mut self.least_time, self.limits.least_time(demand));
-        let fields =
-            unpack(&fields[..field_bytes(shape.size, shape.pairs, kind)], shape.size, kind);
-        self.staging = Some(staging);
-        Ok(Some(fields))
+        Ok(Some(unpack(&fields[..field_bytes(shape.size, shape.pairs, kind)], shape.size, kind)))
     }
 
     /// Takes the frames from `staging`, and leaves the count of work and the fields there.
@@ -233,8 +233,13 @@ fn unpack(bytes: &[u8], size: Size, kind: FieldKind) -> Vec<Field> {
 }
 
 impl<A: Algorithm> Engine for CudaEngine<A> {
-    fn compute(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Vec<Field>, FlowError> {
-        self.least_time = None;
+    fn compute(
+        &mut self,
+        pairs: &[Pair],
+        kind: FieldKind,
+        cancel: &Cancel,
+    ) -> Result<Vec<Field>, FlowError> {
+        (self.least_time, self.stream.cancel) = (None, cancel.clone());
         let Some(size) = common_size(pairs)? else {
             return Ok(Vec::new());
         };
@@ -242,6 +247,7 @@ impl<A: Algorithm> Engine for CudaEngine<A> {
         let mut fields = Vec::with_capacity(pairs.len());
         let mut count = self.batch_size(size);
         while fields.len() < pairs.len() {
+            cancel.check()?;
             count = count.min(pairs.len() - fields.len());
             match self.try_batch(&pairs[fields.len()..][..count], kind)? {
                 Some(batch) => fields.extend(batch),

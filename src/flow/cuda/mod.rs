@@ -27,7 +27,7 @@ use self::limits::Limits;
 use self::pool::Pool;
 pub use self::self_test::KernelCheck;
 use self::stream::Stream;
-use super::{Cancel, Engine, Params};
+use super::{Engine, Params};
 
 /// Limits on the use of a GPU. None of them changes the flow.
 #[derive(Clone, Copy, Debug, Default)]
@@ -73,18 +73,14 @@ impl Gpu {
     }
 
     /// The engines that keep this GPU busy when each runs on a thread of its own.
-    pub fn engines(
-        &self,
-        params: Params,
-        cancel: &Cancel,
-    ) -> Result<Vec<Box<dyn Engine>>, CudaError> {
+    pub fn engines(&self, params: Params) -> Result<Vec<Box<dyn Engine>>, CudaError> {
         params.validate()?;
         let (device, field) = (&self.device, self.field.clone());
         match params {
-            Params::Tvl1(params) => self.lanes(tvl1::Tvl1::load(device, field, params)?, cancel),
-            Params::Brox(params) => self.lanes(brox::Brox::load(device, params)?, cancel),
+            Params::Tvl1(params) => self.lanes(tvl1::Tvl1::load(device, field, params)?),
+            Params::Brox(params) => self.lanes(brox::Brox::load(device, params)?),
             Params::Farneback(params) => {
-                self.lanes(farneback::Farneback::load(device, field, params)?, cancel)
+                self.lanes(farneback::Farneback::load(device, field, params)?)
             }
         }
     }
@@ -92,11 +88,10 @@ impl Gpu {
     fn lanes(
         &self,
         algorithm: impl Algorithm + 'static,
-        cancel: &Cancel,
     ) -> Result<Vec<Box<dyn Engine>>, CudaError> {
         let (algorithm, limits) = (Arc::new(algorithm), Limits::of(&self.device)?);
         let lane = |_| -> Result<Box<dyn Engine>, CudaError> {
-            let stream = Stream::new(self.device.clone(), cancel.clone())?;
+            let stream = Stream::new(self.device.clone())?;
             let (field, pool) = (self.field.clone(), self.pool.clone());
             Ok(Box::new(CudaEngine::new(algorithm.clone(), field, pool, stream, limits)))
         };

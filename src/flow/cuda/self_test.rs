@@ -73,13 +73,12 @@ impl Gpu {
         let run = |(name, params, tiles_only, kind, limit)| {
             // Both have several levels and bands, and the first is wider than any tile.
             let size = if tiles_only { Size::new(397, 45) } else { Size::new(141, 77) };
-            let pair = [moving_texture(size)];
+            let (pair, never) = ([moving_texture(size)], Cancel::default());
             let distance = || {
                 let options = GpuOptions { tiles_only, ..self.device.options };
                 let gpu = Self::open(self.info().ordinal, options)?;
-                let got =
-                    gpu.engines(params, &Cancel::default())?[0].compute(&pair, kind)?.remove(0);
-                let expected = ReferenceEngine::new(params).compute(&pair, kind)?.remove(0);
+                let got = gpu.engines(params)?[0].compute(&pair, kind, &never)?.remove(0);
+                let expected = ReferenceEngine::new(params).compute(&pair, kind, &never)?.remove(0);
                 Ok(samples(got).mean_distance(&samples(expected)))
             };
             KernelCheck { name, distance: distance(), limit }

@@ -80,18 +80,20 @@ pub struct Stream {
     /// The kernels launched since the last wait, to be named if one of them fails.
     running: Vec<&'static str>,
     permit: Option<Permit>,
-    cancel: Cancel,
+    /// The token of the engine's current call, which every launch checks.
+    pub cancel: Cancel,
 }
 
 impl Stream {
-    pub fn new(device: Arc<Device>, cancel: Cancel) -> Result<Self, CudaError> {
+    pub fn new(device: Arc<Device>) -> Result<Self, CudaError> {
         let queue = device.check("creating a stream", device.context.new_stream())?;
         let reached = device.context.new_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC));
         let reached = device.check("creating an event", reached)?;
+        let cancel = Cancel::default();
         Ok(Self { device, queue, reached, running: Vec::new(), permit: None, cancel })
     }
 
-    /// Queues a kernel, unless the engine was cancelled.
+    /// Queues a kernel, unless the call was cancelled.
     pub fn launch<A>(
         &mut self,
         kernel: &Kernel<A>,

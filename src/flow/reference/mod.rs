@@ -7,9 +7,9 @@ mod resample;
 mod tvl1;
 
 use super::engine::common_size;
-use super::{Engine, Field, FieldKind, FlowError, Pair, Params, Size};
+use super::{Cancel, Engine, Field, FieldKind, FlowError, Pair, Params, Size};
 
-/// The plain scalar engine.
+/// The plain scalar engine. It notices a cancellation only between pairs.
 pub struct ReferenceEngine {
     params: Params,
 }
@@ -22,18 +22,24 @@ impl ReferenceEngine {
 }
 
 impl Engine for ReferenceEngine {
-    fn compute(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Vec<Field>, FlowError> {
+    fn compute(
+        &mut self,
+        pairs: &[Pair],
+        kind: FieldKind,
+        cancel: &Cancel,
+    ) -> Result<Vec<Field>, FlowError> {
         self.params.validate()?;
         common_size(pairs)?;
         let solve = |pair: &Pair| {
+            cancel.check()?;
             let [a, b] = [&pair.a, &pair.b].map(|frame| frame.map(|&grey| f32::from(grey)));
-            kind.convert(match &self.params {
+            Ok(kind.convert(match &self.params {
                 Params::Tvl1(params) => tvl1::solve(a, b, params),
                 Params::Farneback(params) => farneback::solve(&a, &b, params),
                 Params::Brox(params) => brox::solve(&a, &b, params),
-            })
+            }))
         };
-        Ok(pairs.iter().map(solve).collect())
+        pairs.iter().map(solve).collect()
     }
 
     fn batch_size(&self, _: Size) -> usize {

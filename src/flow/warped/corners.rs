@@ -3,9 +3,10 @@
 //! The loops are plain, and the compiler makes vectors of them. They give the same bits on every
 //! instruction set.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::dispatch;
 
 use crate::flow::{Frame, Size};
+use crate::simd::SimdLevel;
 
 const MOST_CORNERS: usize = 1000;
 
@@ -28,7 +29,7 @@ pub fn strongest(frame: &Frame) -> Vec<(usize, usize)> {
     if width.min(height) <= 2 * BORDER {
         return Vec::new();
     }
-    let mut peaks = dispatch!(Level::new(), _ => peaks(&strengths(frame), width));
+    let mut peaks = dispatch!(SimdLevel::current().level(), _ => peaks(&strengths(frame), width));
     peaks.sort_unstable();
     let (mut corners, mut taken) = (Vec::new(), vec![false; width * height]);
     for i in peaks.into_iter().rev().map(|peak| peak as u32 as usize) {

@@ -24,7 +24,6 @@ use crate::sync::lock;
 pub struct WarpedEngine {
     plain: Box<dyn Engine>,
     threads: NonZeroUsize,
-    cancel: Cancel,
     /// Of the latest call's first pass.
     first_pass: Option<LeastTime>,
 }
@@ -32,14 +31,19 @@ pub struct WarpedEngine {
 impl WarpedEngine {
     /// Wraps `plain`. The work between its two passes is shared by up to `threads` threads, the
     /// caller's included: one suits a CPU engine, and a GPU needs several.
-    pub fn new(plain: Box<dyn Engine>, threads: NonZeroUsize, cancel: Cancel) -> Self {
-        Self { plain, threads, cancel, first_pass: None }
+    pub fn new(plain: Box<dyn Engine>, threads: NonZeroUsize) -> Self {
+        Self { plain, threads, first_pass: None }
     }
 
     /// Replaces each pair's second frame by one without the camera's motion.
-    fn steady_all(&self, pairs: &mut [Pair], fields: Vec<Field>) -> Result<(), FlowError> {
+    fn steady_all(
+        &self,
+        pairs: &mut [Pair],
+        fields: Vec<Field>,
+        cancel: &Cancel,
+    ) -> Result<(), FlowError> {
         let helpers = self.threads.get().min(pairs.len()).saturating_sub(1);
-        let (queue, cancel) = (Mutex::new(pairs.iter_mut().zip(fields)), &self.cancel);
+        let queue = Mutex::new(pairs.iter_mut().zip(fields));
         let next = || lock(&queue).next();
         let work = || {
             while let Some((pair, field)) = next().filter(|_| !cancel.is_cancelled()) {
@@ -76,12 +80,17 @@ fn camera_motion(frame: &Frame, flow: &Flow) -> Option<Homography> {
 }
 
 impl Engine for WarpedEngine {
-    fn compute(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Vec<Field>, FlowError> {
-        let fields = self.plain.compute(pairs, FieldKind::Float)?;
+    fn compute(
+        &mut self,
+        pairs: &[Pair],
+        kind: FieldKind,
+        cancel: &Cancel,
+    ) -> Result<Vec<Field>, FlowError> {
+        let fields = self.plain.compute(pairs, FieldKind::Float, cancel)?;
         self.first_pass = self.plain.least_time();
         let mut pairs = pairs.to_vec();
-        self.steady_all(&mut pairs, fields)?;
-        self.plain.compute(&pairs, kind)
+        self.steady_all(&mut pairs, fields, cancel)?;
+        self.plain.compute(&pairs, kind, cancel)
     }
 
     fn batch_size(&self, size: Size) -> usize {

@@ -1,9 +1,10 @@
 //! Warps the second frame back by the camera's motion.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::dispatch;
 
 use super::homography::Homography;
 use crate::flow::{Frame, Size};
+use crate::simd::SimdLevel;
 
 /// Positions this close to the first or the last pixel of `b` are not read.
 const BORDER: usize = 5;
@@ -21,7 +22,7 @@ pub fn steady(a: &Frame, b: &Frame, camera: &Homography) -> Frame {
     let Size { width, height } = a.size();
     let mut samples = a.samples().to_vec();
     if width.min(height) > 2 * BORDER + 1 {
-        dispatch!(Level::new(), _ => {
+        dispatch!(SimdLevel::current().level(), _ => {
             for (y, row) in samples.chunks_exact_mut(width).enumerate() {
                 for (i, run) in row.chunks_mut(RUN).enumerate() {
                     fill(run, [(i * RUN) as f32, y as f32], b, camera);

@@ -3,8 +3,9 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::flow::cpu::{CpuEngine, SimdLevel};
+use crate::flow::cpu::CpuEngine;
 use crate::flow::{FarnebackParams, Params};
+use crate::simd::SimdLevel;
 
 const SIZE: Size = Size::new(240, 180);
 const OBJECT_RADIUS: f32 = 28.0;
@@ -12,11 +13,11 @@ const OBJECT_RADIUS: f32 = 28.0;
 const OBJECT_MOTION: [f32; 2] = [-3.0, 2.0];
 
 fn plain(params: Params) -> Box<dyn Engine> {
-    Box::new(CpuEngine::new(params, SimdLevel::selected().unwrap(), Cancel::default()))
+    Box::new(CpuEngine::new(params, SimdLevel::selected().unwrap()))
 }
 
 fn warped(plain: Box<dyn Engine>, threads: usize) -> WarpedEngine {
-    WarpedEngine::new(plain, threads.try_into().unwrap(), Cancel::default())
+    WarpedEngine::new(plain, threads.try_into().unwrap())
 }
 
 /// A sum of random waves, which can be sampled anywhere.
@@ -111,18 +112,22 @@ fn featureless_and_tiny_frames_fall_back_to_a_still_camera() {
     }
 }
 
-/// Notes the length of each call, and can ask to cancel after one.
+/// Notes the length of each call, and cancels `after_call` at its end.
 struct Spy {
     engine: Box<dyn Engine>,
     calls: Arc<Mutex<Vec<usize>>>,
-    cancel: Cancel,
+    after_call: Cancel,
 }
 
 impl Engine for Spy {
-    fn compute(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Vec<Field>, FlowError> {
+    fn compute(
+        &mut self,
+        pairs: &[Pair],
+        kind: FieldKind,
+        cancel: &Cancel,
+    ) -> Result<Vec<Field>, FlowError> {
         self.calls.lock().unwrap().push(pairs.len());
-        self.cancel.cancel();
-        self.engine.compute(pairs, kind)
+        self.engine.compute(pairs, kind, cancel).inspect(|_| self.after_call.cancel())
     }
 
     fn batch_size(&self, size: Size) -> usize {
@@ -138,31 +143,33 @@ impl Engine for Spy {
     }
 }
 
-fn spy(cancel: Cancel) -> (Box<Spy>, Arc<Mutex<Vec<usize>>>) {
+fn spy(after_call: Cancel) -> (Box<Spy>, Arc<Mutex<Vec<usize>>>) {
     let (engine, calls) = (plain(Params::Farneback(FarnebackParams::default())), Arc::default());
-    (Box::new(Spy { engine, calls: Arc::clone(&calls), cancel }), calls)
+    (Box::new(Spy { engine, calls: Arc::clone(&calls), after_call }), calls)
 }
 
 #[test]
 fn a_batch_stays_whole_and_gives_what_its_pairs_give_alone_on_any_number_of_threads() {
-    let (pairs, kind) = (clip(5), FieldKind::Bytes { bound: 4.0 });
+    let (pairs, kind, never) = (clip(5), FieldKind::Bytes { bound: 4.0 }, Cancel::default());
     let mut single = warped(spy(Cancel::default()).0, 1);
     let alone: Vec<_> =
-        pairs.chunks(1).flat_map(|one| single.compute(one, kind).unwrap()).collect();
+        pairs.chunks(1).flat_map(|one| single.compute(one, kind, &never).unwrap()).collect();
     for threads in [1, 2, 9] {
         let (spy, calls) = spy(Cancel::default());
         let mut engine = warped(spy, threads);
-        assert!(engine.compute(&pairs, kind).unwrap() == alone, "{threads} threads");
+        assert!(engine.compute(&pairs, kind, &never).unwrap() == alone, "{threads} threads");
         assert_eq!(*calls.lock().unwrap(), [5, 5]);
-        assert!(engine.compute(&[], kind).unwrap().is_empty());
+        assert!(engine.compute(&[], kind, &never).unwrap().is_empty());
     }
 }
 
 #[test]
-fn cancelling_between_the_passes_gives_no_flow() {
-    let cancel = Cancel::default();
+fn cancelling_between_the_passes_gives_no_flow_and_the_engine_works_again() {
+    let (pairs, cancel) = (clip(1), Cancel::default());
+    let expected = warped(spy(Cancel::default()).0, 1).flow(&pairs[0]).unwrap();
     let (spy, calls) = spy(cancel.clone());
-    let mut engine = WarpedEngine::new(spy, NonZeroUsize::MIN, cancel);
-    assert!(matches!(engine.flow(&clip(1)[0]), Err(FlowError::Cancelled)));
+    let mut engine = warped(spy, 1);
+    assert!(matches!(engine.compute(&pairs, FieldKind::Float, &cancel), Err(FlowError::Cancelled)));
     assert_eq!(*calls.lock().unwrap(), [1]);
+    assert!(engine.flow(&pairs[0]).unwrap() == expected);
 }

@@ -1,5 +1,7 @@
 //! The choice of vector instructions, made at run time.
 
+use std::sync::LazyLock;
+
 use fearless_simd::Level;
 #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
 use fearless_simd::Simd;
@@ -10,7 +12,7 @@ const VARIABLE: &str = "DENSEFLOW_SIMD";
 #[derive(Clone, Copy, Debug)]
 pub struct SimdLevel {
     name: &'static str,
-    pub(super) level: Level,
+    level: Level,
 }
 
 impl SimdLevel {
@@ -36,6 +38,22 @@ impl SimdLevel {
     /// message that lists the valid names.
     pub fn selected() -> Result<Self, String> {
         Self::named(&std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy())
+    }
+
+    /// The selected level, or the highest if `DENSEFLOW_SIMD` is invalid. This is for code whose
+    /// bytes are the same on every level. The variable is read only once.
+    pub(crate) fn current() -> Self {
+        static CURRENT: LazyLock<SimdLevel> = LazyLock::new(|| {
+            SimdLevel::selected()
+                .or_else(|_| SimdLevel::named(""))
+                .expect("there is always a level")
+        });
+        *CURRENT
+    }
+
+    /// Whether this level includes AVX2, in which case the processor has those instructions.
+    pub(crate) fn has_avx2(self) -> bool {
+        matches!(self.name, "avx2" | "avx512")
     }
 
     /// A name such as `avx2`.
