@@ -36,7 +36,7 @@ impl SimdLevel {
 
     /// The highest level, or the one that the variable `DENSEFLOW_SIMD` names. The error is a
     /// message that lists the valid names.
-    pub fn selected() -> Result<Self, String> {
+    pub(crate) fn selected() -> Result<Self, String> {
         Self::named(&std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy())
     }
 
@@ -62,7 +62,7 @@ impl SimdLevel {
     }
 
     /// What `dispatch!` takes.
-    pub fn level(self) -> Level {
+    pub(crate) fn level(self) -> Level {
         self.level
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Field, FieldKind, Flow, FlowError, Frame, Size};
+use super::{Field, FieldKind, Flow, FlowError, Frame, Result, Size};
 
 /// Two frames of one size. Pairs that share a frame should share its `Arc`: engines then prepare
 /// that frame once.
@@ -42,12 +42,7 @@ pub trait Engine: Send {
     /// The flow of each pair, in order. A pair's result depends on nothing but its two frames.
     /// Any number of pairs may be given, but all their frames must have one size. Once `cancel`
     /// is cancelled, the call soon fails with [`FlowError::Cancelled`]; the engine stays usable.
-    fn compute(
-        &mut self,
-        pairs: &[Pair],
-        kind: FieldKind,
-        cancel: &Cancel,
-    ) -> Result<Vec<Field>, FlowError>;
+    fn compute(&mut self, pairs: &[Pair], kind: FieldKind, cancel: &Cancel) -> Result<Vec<Field>>;
 
     /// How many pairs of this size a call needs for full speed.
     fn batch_size(&self, size: Size) -> usize;
@@ -66,7 +61,7 @@ pub trait Engine: Send {
     }
 
     /// The flow of one pair, in pixels. This call cannot be cancelled.
-    fn flow(&mut self, pair: &Pair) -> Result<Flow, FlowError> {
+    fn flow(&mut self, pair: &Pair) -> Result<Flow> {
         match self.compute(std::slice::from_ref(pair), FieldKind::Float, &Cancel::default())?.pop()
         {
             Some(Field::Float(flow)) => Ok(flow),
@@ -76,7 +71,7 @@ pub trait Engine: Send {
 }
 
 /// The size that all frames of `pairs` share, or `None` if there are no pairs.
-pub(crate) fn common_size(pairs: &[Pair]) -> Result<Option<Size>, FlowError> {
+pub(crate) fn common_size(pairs: &[Pair]) -> Result<Option<Size>> {
     let mut sizes = pairs.iter().flat_map(|pair| [pair.a.size(), pair.b.size()]);
     let Some(first) = sizes.next() else {
         return Ok(None);
@@ -111,7 +106,7 @@ impl Cancel {
     }
 
     /// Fails with [`FlowError::Cancelled`] once a stop was asked for.
-    pub(crate) fn check(&self) -> Result<(), FlowError> {
+    pub(crate) fn check(&self) -> Result<()> {
         if self.is_cancelled() { Err(FlowError::Cancelled) } else { Ok(()) }
     }
 }

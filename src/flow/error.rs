@@ -3,6 +3,9 @@
 use super::cuda::CudaError;
 use super::{ParamError, Size};
 
+/// The result of an engine's work.
+pub(crate) type Result<T, E = FlowError> = std::result::Result<T, E>;
+
 /// Why an engine gave no flow.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

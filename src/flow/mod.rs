@@ -21,6 +21,7 @@ pub use cuda::{CudaError, DriverCode, GpuInfo};
 pub use device::Device;
 pub use engine::{Cancel, Engine, LeastTime, Pair};
 pub use error::FlowError;
+use error::Result;
 pub use field::{Field, FieldKind, Flow, QuantisedFlow};
 pub use params::{
     BroxParams, FarnebackParams, Method, ParamError, Params, Pyramid, Setting, Tvl1Params, Window,

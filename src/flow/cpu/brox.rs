@@ -14,7 +14,7 @@ use super::filter::Filter;
 use super::image::Image;
 use super::vector::MAX_LANES;
 use crate::flow::params::Taps;
-use crate::flow::{BroxParams, Cancel, FlowError, Frame, Size};
+use crate::flow::{BroxParams, Cancel, Frame, Result, Size};
 
 /// Lines are split by colour two vectors at a time, so they need room for one more.
 const MARGIN: usize = 2 * MAX_LANES;
@@ -53,7 +53,7 @@ impl Brox {
 
     /// One pass down the rows. A row's equations are built from the flow of the round before,
     /// each half of a sweep follows one row behind the last, and then the row's flow is replaced.
-    fn round(&mut self, cancel: &Cancel) -> Result<(), FlowError> {
+    fn round(&mut self, cancel: &Cancel) -> Result<()> {
         let Self { level, start, flow, errors, equations, ring, .. } = self;
         let (height, halves) = (start.size().height, 2 * self.params.sweeps);
         for front in 0..height + halves {
@@ -79,7 +79,7 @@ impl Brox {
         taps: impl Fn(usize, usize) -> Taps,
         factor: f32,
         out: &mut Image,
-    ) -> Result<(), FlowError> {
+    ) -> Result<()> {
         let (from, to) = (source.size(), out.size());
         let columns: Vec<_> = (0..to.width).map(|x| taps(x, from.width)).collect();
         let mut filter = Filter::with_capacity(0);
@@ -110,12 +110,7 @@ impl Solver for Brox {
         self.sizes.iter().map(|&size| Image::reserve(size, 1, 1)).collect()
     }
 
-    fn prepare(
-        &mut self,
-        frame: &Frame,
-        pyramid: &mut [Image],
-        cancel: &Cancel,
-    ) -> Result<(), FlowError> {
+    fn prepare(&mut self, frame: &Frame, pyramid: &mut [Image], cancel: &Cancel) -> Result<()> {
         pyramid[0].load_frame(frame, BroxParams::GREY_SCALE);
         for k in 1..pyramid.len() {
             let (larger, smaller) = pyramid.split_at_mut(k);
@@ -127,7 +122,7 @@ impl Solver for Brox {
         Ok(())
     }
 
-    fn solve(&mut self, a: &[Image], b: &[Image], cancel: &Cancel) -> Result<&Image, FlowError> {
+    fn solve(&mut self, a: &[Image], b: &[Image], cancel: &Cancel) -> Result<&Image> {
         for (k, (a, b)) in a.iter().zip(b).rev().enumerate() {
             if k == 0 {
                 self.start.reset(a.size(), 2);
@@ -135,13 +130,8 @@ impl Solver for Brox {
                 self.start.reshape(a.size(), 2);
                 let context = (self.level, cancel, &mut self.line);
                 let taps = |i, len| self.params.enlarging(i, len);
-                Self::resize(
-                    context,
-                    &self.flow,
-                    taps,
-                    self.params.level_ratio(),
-                    &mut self.start,
-                )?;
+                let factor = self.params.level_ratio();
+                Self::resize(context, &self.flow, taps, factor, &mut self.start)?;
             }
             self.flow.copy_from(&self.start);
             self.warper.linearise([a, b], &self.start, &mut self.errors, cancel)?;

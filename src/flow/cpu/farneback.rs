@@ -20,7 +20,7 @@ use super::shrink::Shrinker;
 use super::vector::{flush_tiny, span, splat, store};
 use crate::flow::filters::{DETERMINANT_BIAS, Sampling};
 use crate::flow::params::FarnebackLevel;
-use crate::flow::{Cancel, FarnebackParams, FlowError, Frame, Size};
+use crate::flow::{Cancel, FarnebackParams, Frame, Result, Size};
 
 /// The channels of an expansion (bx, by, cxx, cyy, cxy), and of the equations (G, then q).
 const TERMS: usize = 5;
@@ -63,7 +63,7 @@ impl Farneback {
         }
     }
 
-    fn iterate(&mut self, [a, b]: [&Image; 2], cancel: &Cancel) -> Result<(), FlowError> {
+    fn iterate(&mut self, [a, b]: [&Image; 2], cancel: &Cancel) -> Result<()> {
         let Self { flow, equations, window, .. } = self;
         let (size, radius, frames) = (flow.size(), window.radius(), [a.view(), b.view()]);
         window.start(size.width);
@@ -92,12 +92,7 @@ impl Solver for Farneback {
         self.levels.iter().map(|level| Image::reserve(level.size, TERMS, 1)).collect()
     }
 
-    fn prepare(
-        &mut self,
-        frame: &Frame,
-        pyramid: &mut [Image],
-        cancel: &Cancel,
-    ) -> Result<(), FlowError> {
+    fn prepare(&mut self, frame: &Frame, pyramid: &mut [Image], cancel: &Cancel) -> Result<()> {
         self.flow.load_frame(frame, 1.0);
         for (level, expansion) in self.levels.iter().zip(pyramid) {
             cancel.check()?;
@@ -113,7 +108,7 @@ impl Solver for Farneback {
         Ok(())
     }
 
-    fn solve(&mut self, a: &[Image], b: &[Image], cancel: &Cancel) -> Result<&Image, FlowError> {
+    fn solve(&mut self, a: &[Image], b: &[Image], cancel: &Cancel) -> Result<&Image> {
         for (k, (a, b)) in a.iter().zip(b).rev().enumerate() {
             let size = a.size();
             if k == 0 {

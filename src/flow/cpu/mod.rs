@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use self::image::Image;
 use super::engine::common_size;
-use super::{Cancel, Engine, Field, FieldKind, FlowError, Frame, Pair, Params, Size};
+use super::{Cancel, Engine, Field, FieldKind, Frame, Pair, Params, Result, Size};
 use crate::simd::SimdLevel;
 
 /// One algorithm, with the working memory for frames of one size.
@@ -26,15 +26,10 @@ trait Solver: Send {
     fn reserve_pyramid(&self) -> Vec<Image>;
 
     /// Does the work that depends on one frame alone.
-    fn prepare(
-        &mut self,
-        frame: &Frame,
-        pyramid: &mut [Image],
-        cancel: &Cancel,
-    ) -> Result<(), FlowError>;
+    fn prepare(&mut self, frame: &Frame, pyramid: &mut [Image], cancel: &Cancel) -> Result<()>;
 
     /// The flow between two prepared frames, as the channels u and v.
-    fn solve(&mut self, a: &[Image], b: &[Image], cancel: &Cancel) -> Result<&Image, FlowError>;
+    fn solve(&mut self, a: &[Image], b: &[Image], cancel: &Cancel) -> Result<&Image>;
 
     /// The working memory once it is in use, without the pyramids.
     fn bytes(&self) -> usize;
@@ -72,12 +67,7 @@ impl CpuEngine {
 }
 
 impl Engine for CpuEngine {
-    fn compute(
-        &mut self,
-        pairs: &[Pair],
-        kind: FieldKind,
-        cancel: &Cancel,
-    ) -> Result<Vec<Field>, FlowError> {
+    fn compute(&mut self, pairs: &[Pair], kind: FieldKind, cancel: &Cancel) -> Result<Vec<Field>> {
         self.params.validate()?;
         let Some(size) = common_size(pairs)? else {
             return Ok(Vec::new());

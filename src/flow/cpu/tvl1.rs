@@ -11,7 +11,7 @@ use super::Solver;
 use super::image::Image;
 use super::resample::Resampler;
 use super::shrink::Shrinker;
-use crate::flow::{Cancel, FlowError, Frame, Size, Tvl1Params};
+use crate::flow::{Cancel, Frame, Result, Size, Tvl1Params};
 
 pub struct Tvl1 {
     params: Tvl1Params,
@@ -36,7 +36,7 @@ impl Tvl1 {
         }
     }
 
-    fn solve_level(&mut self, frames: [&Image; 2], cancel: &Cancel) -> Result<(), FlowError> {
+    fn solve_level(&mut self, frames: [&Image; 2], cancel: &Cancel) -> Result<()> {
         self.state.start_level(cancel)?;
         for _ in 0..self.params.warps {
             let State { flow, data, .. } = &mut self.state;
@@ -49,7 +49,7 @@ impl Tvl1 {
         Ok(())
     }
 
-    fn take_median(&mut self, cancel: &Cancel) -> Result<(), FlowError> {
+    fn take_median(&mut self, cancel: &Cancel) -> Result<()> {
         if self.params.median == 1 {
             return Ok(());
         }
@@ -65,7 +65,7 @@ impl Tvl1 {
     }
 
     /// Iterates until the stopping rule ends the warp.
-    fn converge(&mut self, cancel: &Cancel) -> Result<(), FlowError> {
+    fn converge(&mut self, cancel: &Cancel) -> Result<()> {
         let Tvl1Params { epsilon, iterations, .. } = self.params;
         let threshold = epsilon * epsilon * self.state.flow.size().area() as f64;
         let depth = self.state.depth();
@@ -95,12 +95,7 @@ impl Solver for Tvl1 {
         self.sizes.iter().map(|&size| Image::reserve(size, 1, warp::MARGIN)).collect()
     }
 
-    fn prepare(
-        &mut self,
-        frame: &Frame,
-        pyramid: &mut [Image],
-        cancel: &Cancel,
-    ) -> Result<(), FlowError> {
+    fn prepare(&mut self, frame: &Frame, pyramid: &mut [Image], cancel: &Cancel) -> Result<()> {
         pyramid[0].load_frame(frame, 1.0);
         for k in 1..pyramid.len() {
             cancel.check()?;
@@ -112,7 +107,7 @@ impl Solver for Tvl1 {
         Ok(())
     }
 
-    fn solve(&mut self, a: &[Image], b: &[Image], cancel: &Cancel) -> Result<&Image, FlowError> {
+    fn solve(&mut self, a: &[Image], b: &[Image], cancel: &Cancel) -> Result<&Image> {
         let count = self.sizes.len();
         for (k, (a, b)) in a.iter().zip(b).enumerate().rev() {
             let State { flow, duals, .. } = &mut self.state;

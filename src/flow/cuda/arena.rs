@@ -6,15 +6,8 @@ use crate::flow::Size;
 
 /// Where values of type `T` start in device memory.
 #[repr(transparent)]
+#[derive(Clone, Copy)]
 pub struct Address<T>(pub u64, PhantomData<T>);
-
-impl<T> Clone for Address<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Address<T> {}
 
 impl<T> Address<T> {
     /// The address `count` values further on.

@@ -8,7 +8,7 @@ use super::field::FlowStack;
 use super::limits::Demand;
 use super::stream::{Grid, Stream};
 use crate::flow::params::Taps;
-use crate::flow::{BroxParams, FlowError, Size};
+use crate::flow::{BroxParams, Result, Size};
 
 /// `SYSTEM_PLANES` in `kernels/brox/system.cuh`.
 const SYSTEM_PLANES: usize = 7;
@@ -138,14 +138,8 @@ impl Brox {
         sizes.iter().map(|size| 2 * (size.width + size.height) * (1 + most_taps)).sum()
     }
 
-    fn solve_level(
-        &self,
-        stream: &mut Stream,
-        batch: &Batch,
-        buffers: &Buffers,
-        images: Stack<f32>,
-        flow: FlowStack,
-    ) -> Result<(), FlowError> {
+    fn solve_level(&self, stream: &mut Stream, batch: &Batch<Buffers>, k: usize) -> Result<()> {
+        let (buffers, images) = (&batch.buffers, batch.buffers.pyramid[k]);
         let (size, Shape { frames, pairs, .. }) = (images.size(), batch.shape);
         let (padded, params) = (whole_patches(size), &self.params);
         let (first, second) = (Stack::new(buffers.first, size), Stack::new(buffers.second, size));
@@ -153,7 +147,7 @@ impl Brox {
         let mut level = Level {
             frames: Derivatives { images, first, second },
             pairs: batch.pairs,
-            flow,
+            flow: Stack::new(buffers.flows[k % 2], size),
             errors: Stack::new(buffers.errors, size),
             step,
             system: Stack::new(buffers.system, padded),
@@ -219,13 +213,9 @@ impl Algorithm for Brox {
         Demand::Bytes((round * pixels * self.params.rounds * shape.pairs) as f64)
     }
 
-    fn solve(
-        &self,
-        stream: &mut Stream,
-        batch: &Batch,
-        buffers: &Buffers,
-    ) -> Result<FlowStack, FlowError> {
-        let (Shape { size, frames, pairs }, pyramid) = (batch.shape, &buffers.pyramid);
+    fn solve(&self, stream: &mut Stream, batch: &Batch<Buffers>) -> Result<FlowStack> {
+        let (Shape { size, frames, pairs }, buffers) = (batch.shape, &batch.buffers);
+        let pyramid = &buffers.pyramid;
         let sizes: Vec<_> = pyramid.iter().map(Stack::size).collect();
         let (mut tables, mut shrinking, mut enlarging) = (Vec::new(), Vec::new(), Vec::new());
         for (&large, &small) in sizes.iter().zip(&sizes[1..]) {
@@ -246,7 +236,7 @@ impl Algorithm for Brox {
         }
 
         let flow = |k: usize| Stack::new(buffers.flows[k % 2], sizes[k]);
-        for (k, &images) in pyramid.iter().enumerate().rev() {
+        for k in (0..sizes.len()).rev() {
             if let Some(&(start, taps)) = enlarging.get(k) {
                 let (table, factor) = (buffers.tables.skip(start), self.params.level_ratio());
                 let enlarge = Resize { from: flow(k + 1), to: flow(k), table, taps, factor };
@@ -254,7 +244,7 @@ impl Algorithm for Brox {
             } else {
                 stream.clear(flow(k).samples, sizes[k].area() * pairs)?;
             }
-            self.solve_level(stream, batch, buffers, images, flow(k))?;
+            self.solve_level(stream, batch, k)?;
         }
         Ok(flow(0))
     }

@@ -44,12 +44,8 @@ impl Device {
     pub fn shared_memory(&self) -> Result<usize, CudaError> {
         let limit = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
         let bytes = self.check("reading the limits", self.context.attribute(limit))?;
-        Ok(self
-            .options
-            .shared_memory
-            .unwrap_or(usize::MAX)
-            .min(bytes as usize)
-            .max(BASELINE_SHARED_MEMORY))
+        let allowed = self.options.shared_memory.unwrap_or(usize::MAX);
+        Ok(allowed.min(bytes as usize).max(BASELINE_SHARED_MEMORY))
     }
 
     /// Has the driver compile `ptx`, which holds the kernels for `purpose`.

@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::CudaError;
 use super::arena::{Address, Arena, Stack};
 use super::field::{FieldKernels, FlowStack};
 use super::limits::{Demand, Limits};
 use super::pool::{Pool, block_bytes};
 use super::stream::{Pinned, Stream};
+use super::{CudaError, Gpu};
 use crate::flow::engine::common_size;
 use crate::flow::{
-    Cancel, Engine, Field, FieldKind, Flow, FlowError, Frame, LeastTime, Pair, Plane,
-    QuantisedFlow, Size,
+    Cancel, Engine, Field, FieldKind, Flow, Frame, LeastTime, Pair, Plane, QuantisedFlow, Result,
+    Size,
 };
 
 /// Engines per GPU. While some copy or wait for their slowest pair, the others fill the GPU.
@@ -37,15 +37,21 @@ pub struct Shape {
     pub pairs: usize,
 }
 
-/// An algorithm's input, on the device.
-#[derive(Clone, Copy)]
-pub struct Batch {
+impl Shape {
+    fn field_bytes(self, kind: FieldKind) -> usize {
+        self.size.area() * self.pairs * kind.bytes_per_pixel()
+    }
+}
+
+/// All the device memory of one batch: its input, the algorithm's working memory, and its output.
+pub struct Batch<B> {
     pub shape: Shape,
     pub frames: Stack<u8>,
     /// The indices of each pair's two frames.
     pub pairs: Address<[i32; 2]>,
     /// Starts at zero, for kernels that decide for themselves how much work they do.
     pub work: Address<u64>,
+    pub buffers: B,
 }
 
 /// An algorithm with its parameters and its loaded kernels.
@@ -59,12 +65,7 @@ pub trait Algorithm: Send + Sync {
     fn demand(&self, shape: Shape, work: u64) -> Demand;
 
     /// Queues the work, and returns where the flow will be.
-    fn solve(
-        &self,
-        stream: &mut Stream,
-        batch: &Batch,
-        buffers: &Self::Buffers,
-    ) -> Result<FlowStack, FlowError>;
+    fn solve(&self, stream: &mut Stream, batch: &Batch<Self::Buffers>) -> Result<FlowStack>;
 }
 
 pub struct CudaEngine<A> {
@@ -118,46 +119,28 @@ impl<'a> Frames<'a> {
     }
 }
 
-fn field_bytes(size: Size, pairs: usize, kind: FieldKind) -> usize {
-    size.area() * pairs * kind.bytes_per_pixel()
-}
-
 /// Enough for the results, and for the indices followed by two frames per pair.
 fn staging_bytes(size: Size, pairs: usize, kind: FieldKind) -> usize {
-    WORK_BYTES + field_bytes(size, pairs, kind) + pairs * size_of::<[i32; 2]>()
+    WORK_BYTES + pairs * (size.area() * kind.bytes_per_pixel() + size_of::<[i32; 2]>())
 }
 
 impl<A: Algorithm> CudaEngine<A> {
-    pub fn new(
-        algorithm: Arc<A>,
-        field: Arc<FieldKernels>,
-        pool: Arc<Pool>,
-        stream: Stream,
-        limits: Limits,
-    ) -> Self {
-        Self { algorithm, field, pool, stream, staging: None, limits, least_time: None }
+    pub fn new(gpu: &Gpu, algorithm: Arc<A>) -> Result<Self, CudaError> {
+        let (field, pool) = (gpu.field.clone(), gpu.pool.clone());
+        let (stream, limits) = (Stream::new(gpu.device.clone())?, Limits::of(&gpu.device)?);
+        Ok(Self { algorithm, field, pool, stream, staging: None, limits, least_time: None })
     }
 
-    fn reserve(
-        &self,
-        arena: &mut Arena,
-        shape: Shape,
-        kind: FieldKind,
-    ) -> (Batch, A::Buffers, Address<u8>) {
+    fn reserve(&self, arena: &mut Arena, shape: Shape, kind: FieldKind) -> Batch<A::Buffers> {
         let frames = arena.stack(shape.size, shape.frames);
         // The count of work comes down in one copy with the fields.
-        let results = arena.take::<u8>(WORK_BYTES + field_bytes(shape.size, shape.pairs, kind));
-        let batch = Batch { shape, frames, pairs: arena.take(shape.pairs), work: results.cast() };
-        let fields = results.skip(WORK_BYTES);
-        (batch, self.algorithm.reserve(arena, shape), fields)
+        let results = arena.take::<u8>(WORK_BYTES + shape.field_bytes(kind));
+        let (pairs, work) = (arena.take(shape.pairs), results.cast());
+        Batch { shape, frames, pairs, work, buffers: self.algorithm.reserve(arena, shape) }
     }
 
     /// Runs one batch, or returns `None` if there is no memory for so many pairs.
-    fn try_batch(
-        &mut self,
-        pairs: &[Pair],
-        kind: FieldKind,
-    ) -> Result<Option<Vec<Field>>, FlowError> {
+    fn try_batch(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Option<Vec<Field>>> {
         let frames = Frames::of(pairs);
         let shape = frames.shape();
         let lengths = Arena::measure(|arena| self.reserve(arena, shape, kind));
@@ -188,7 +171,7 @@ impl<A: Algorithm> CudaEngine<A> {
         let (work, fields) = staging.bytes().split_at(WORK_BYTES);
         let demand = self.algorithm.demand(shape, bytemuck::cast_slice(work)[0]);
         LeastTime::add(&mut self.least_time, self.limits.least_time(demand));
-        Ok(Some(unpack(&fields[..field_bytes(shape.size, shape.pairs, kind)], shape.size, kind)))
+        Ok(Some(unpack(&fields[..shape.field_bytes(kind)], shape.size, kind)))
     }
 
     /// Takes the frames from `staging`, and leaves the count of work and the fields there.
@@ -198,8 +181,8 @@ impl<A: Algorithm> CudaEngine<A> {
         mut arena: Arena,
         staging: &mut [u8],
         kind: FieldKind,
-    ) -> Result<(), FlowError> {
-        let (batch, buffers, fields) = self.reserve(&mut arena, shape, kind);
+    ) -> Result<()> {
+        let batch = self.reserve(&mut arena, shape, kind);
         let (indices, pixels) = Frames::places(shape, staging);
         // SAFETY: the host leaves `staging` alone until the download, or the caller, has waited.
         unsafe {
@@ -207,9 +190,10 @@ impl<A: Algorithm> CudaEngine<A> {
             self.stream.upload(pixels, batch.frames.samples)?;
         }
         self.stream.clear(batch.work.cast::<u8>(), WORK_BYTES)?;
-        let flow = self.algorithm.solve(&mut self.stream, &batch, &buffers)?;
+        let flow = self.algorithm.solve(&mut self.stream, &batch)?;
+        let fields = batch.work.cast::<u8>().skip(WORK_BYTES);
         self.field.export(&mut self.stream, flow, fields, kind, shape.pairs)?;
-        let length = WORK_BYTES + field_bytes(shape.size, shape.pairs, kind);
+        let length = WORK_BYTES + shape.field_bytes(kind);
         Ok(self.stream.download(batch.work.cast(), &mut staging[..length])?)
     }
 }
@@ -229,16 +213,11 @@ fn unpack(bytes: &[u8], size: Size, kind: FieldKind) -> Vec<Field> {
             Field::Bytes(QuantisedFlow { x, y })
         }
     };
-    bytes.chunks(field_bytes(size, 1, kind)).map(field).collect()
+    bytes.chunks(size.area() * kind.bytes_per_pixel()).map(field).collect()
 }
 
 impl<A: Algorithm> Engine for CudaEngine<A> {
-    fn compute(
-        &mut self,
-        pairs: &[Pair],
-        kind: FieldKind,
-        cancel: &Cancel,
-    ) -> Result<Vec<Field>, FlowError> {
+    fn compute(&mut self, pairs: &[Pair], kind: FieldKind, cancel: &Cancel) -> Result<Vec<Field>> {
         (self.least_time, self.stream.cancel) = (None, cancel.clone());
         let Some(size) = common_size(pairs)? else {
             return Ok(Vec::new());

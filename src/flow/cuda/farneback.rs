@@ -10,7 +10,7 @@ use super::field::{FieldKernels, FlowStack, Shrink};
 use super::limits::Demand;
 use super::stream::{Grid, Stream};
 use crate::flow::filters::{DETERMINANT_BIAS, EDGE_FACTORS, PolynomialFit, Sampling};
-use crate::flow::{FarnebackParams, FlowError, Size, Window};
+use crate::flow::{FarnebackParams, Result, Size, Window};
 
 /// `STRIP` in `kernels/farneback/expand.cuh`: the columns that a block reads.
 const STRIP: usize = 128;
@@ -129,10 +129,10 @@ impl Farneback {
     fn expand_frames(
         &self,
         stream: &mut Stream,
-        batch: &Batch,
-        buffers: &Buffers,
+        batch: &Batch<Buffers>,
         level: &Level,
-    ) -> Result<Expansion, FlowError> {
+    ) -> Result<Expansion> {
+        let buffers = &batch.buffers;
         let (Shape { size: full, frames, .. }, size) = (batch.shape, level.size);
         let (blur, radius, [across, down]) =
             (level.blur, level.blur_radius, Sampling::from_corner(full.ratios_to(size)));
@@ -161,7 +161,7 @@ impl Farneback {
         iteration: Iteration,
         buffers: &Buffers,
         pairs: usize,
-    ) -> Result<(), FlowError> {
+    ) -> Result<()> {
         let (size, radius) = (iteration.to.size(), self.params.window_size / 2);
         let strips = strips(size.width, radius);
         if self.has_box_kernel(size) {
@@ -223,16 +223,12 @@ impl Algorithm for Farneback {
         Demand::Bytes((BYTES_PER_PIXEL * pixels * self.params.iterations * shape.pairs) as f64)
     }
 
-    fn solve(
-        &self,
-        stream: &mut Stream,
-        batch: &Batch,
-        buffers: &Buffers,
-    ) -> Result<FlowStack, FlowError> {
+    fn solve(&self, stream: &mut Stream, batch: &Batch<Buffers>) -> Result<FlowStack> {
+        let buffers = &batch.buffers;
         stream.upload_table(&buffers.weights, buffers.moments.cast())?;
         let (pairs, mut flows, mut coarser) = (batch.shape.pairs, buffers.flows, None);
         for level in buffers.levels.iter().rev() {
-            let frames = self.expand_frames(stream, batch, buffers, level)?;
+            let frames = self.expand_frames(stream, batch, level)?;
             let mut next_flow = || {
                 flows.reverse();
                 Stack::new(flows[0], level.size)

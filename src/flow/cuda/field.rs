@@ -5,7 +5,7 @@ use super::arena::{Address, Stack};
 use super::device::{Device, Kernel};
 use super::stream::{Grid, Stream};
 use crate::flow::filters::Sampling;
-use crate::flow::{FieldKind, FlowError, Size};
+use crate::flow::{FieldKind, Result, Size};
 
 /// Flow fields, as `[u, v]` at each pixel.
 pub type FlowStack = Stack<[f32; 2]>;
@@ -66,7 +66,7 @@ impl FieldKernels {
         to: FlowStack,
         enlarging: impl FnOnce(Size) -> ([Sampling; 2], [f32; 2]),
         pairs: usize,
-    ) -> Result<(), FlowError> {
+    ) -> Result<()> {
         let Some(from) = coarser else {
             return Ok(stream.clear(to.samples, to.size().area() * pairs)?);
         };
@@ -83,7 +83,7 @@ impl FieldKernels {
         to: Address<u8>,
         kind: FieldKind,
         pairs: usize,
-    ) -> Result<(), FlowError> {
+    ) -> Result<()> {
         let grid = Grid::pixels(flow.size(), pairs);
         match kind {
             FieldKind::Float => {

@@ -23,10 +23,8 @@ pub use self::discover::{GpuInfo, gpus};
 use self::engine::{Algorithm, CudaEngine};
 pub use self::error::{CudaError, DriverCode};
 use self::field::FieldKernels;
-use self::limits::Limits;
 use self::pool::Pool;
 pub use self::self_test::KernelCheck;
-use self::stream::Stream;
 use super::{Engine, Params};
 
 /// Limits on the use of a GPU. None of them changes the flow.
@@ -68,7 +66,7 @@ impl Gpu {
     }
 
     /// Which GPU this is.
-    pub fn info(&self) -> &GpuInfo {
+    pub(crate) fn info(&self) -> &GpuInfo {
         &self.device.info
     }
 
@@ -89,12 +87,8 @@ impl Gpu {
         &self,
         algorithm: impl Algorithm + 'static,
     ) -> Result<Vec<Box<dyn Engine>>, CudaError> {
-        let (algorithm, limits) = (Arc::new(algorithm), Limits::of(&self.device)?);
-        let lane = |_| -> Result<Box<dyn Engine>, CudaError> {
-            let stream = Stream::new(self.device.clone())?;
-            let (field, pool) = (self.field.clone(), self.pool.clone());
-            Ok(Box::new(CudaEngine::new(algorithm.clone(), field, pool, stream, limits)))
-        };
-        (0..engine::LANES).map(lane).collect()
+        let algorithm = Arc::new(algorithm);
+        let open = |_| Ok(Box::new(CudaEngine::new(self, algorithm.clone())?) as Box<dyn Engine>);
+        (0..engine::LANES).map(open).collect()
     }
 }

@@ -10,7 +10,7 @@ use super::CudaError;
 use super::arena::Address;
 use super::device::{Device, Kernel};
 use super::permits::Permit;
-use crate::flow::{Cancel, FlowError, Size};
+use crate::flow::{Cancel, Result, Size};
 
 /// The shape of a launch.
 #[derive(Clone, Copy)]
@@ -94,12 +94,7 @@ impl Stream {
     }
 
     /// Queues a kernel, unless the call was cancelled.
-    pub fn launch<A>(
-        &mut self,
-        kernel: &Kernel<A>,
-        grid: Grid,
-        mut arguments: A,
-    ) -> Result<(), FlowError> {
+    pub fn launch<A>(&mut self, kernel: &Kernel<A>, grid: Grid, mut arguments: A) -> Result<()> {
         self.cancel.check()?;
         let [x, y, z] = grid.blocks.map(|n| n as u32);
         let [across, down] = grid.threads.map(|n| n as u32);

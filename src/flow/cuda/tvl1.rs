@@ -13,7 +13,7 @@ use super::engine::{Algorithm, Batch, Shape};
 use super::field::{FieldKernels, FlowStack, Shrink};
 use super::limits::Demand;
 use super::stream::{Grid, Stream};
-use crate::flow::{FlowError, Size, Tvl1Params};
+use crate::flow::{Result, Size, Tvl1Params};
 
 /// The arithmetic of one iteration at one pixel, without the warps and the trade of edges.
 const INSTRUCTIONS_PER_ITERATION: f64 = 37.0;
@@ -80,13 +80,9 @@ impl Tvl1 {
         })
     }
 
-    fn build_pyramid(
-        &self,
-        stream: &mut Stream,
-        batch: &Batch,
-        buffers: &Buffers,
-    ) -> Result<(), FlowError> {
-        let (frames, pyramid) = (batch.shape.frames, &buffers.pyramid);
+    fn build_pyramid(&self, stream: &mut Stream, batch: &Batch<Buffers>) -> Result<()> {
+        let (frames, buffers) = (batch.shape.frames, &batch.buffers);
+        let pyramid = &buffers.pyramid;
         let grid = |to: Stack<f32>| Grid::pixels(bordered(to.size()), frames);
         let base = Base { frames: batch.frames, to: pyramid[0] };
         stream.launch(&self.base, grid(pyramid[0]), base)?;
@@ -130,13 +126,9 @@ impl Algorithm for Tvl1 {
         Demand::Instructions(INSTRUCTIONS_PER_ITERATION * pixel_iterations as f64)
     }
 
-    fn solve(
-        &self,
-        stream: &mut Stream,
-        batch: &Batch,
-        buffers: &Buffers,
-    ) -> Result<FlowStack, FlowError> {
-        self.build_pyramid(stream, batch, buffers)?;
+    fn solve(&self, stream: &mut Stream, batch: &Batch<Buffers>) -> Result<FlowStack> {
+        self.build_pyramid(stream, batch)?;
+        let buffers = &batch.buffers;
         let (pairs, mut flows, mut coarser) = (batch.shape.pairs, buffers.flows, None);
         for (k, &images) in buffers.pyramid.iter().enumerate().rev() {
             let size = images.size();

@@ -7,7 +7,7 @@ mod resample;
 mod tvl1;
 
 use super::engine::common_size;
-use super::{Cancel, Engine, Field, FieldKind, FlowError, Pair, Params, Size};
+use super::{Cancel, Engine, Field, FieldKind, Pair, Params, Result, Size};
 
 /// The plain scalar engine. It notices a cancellation only between pairs.
 pub struct ReferenceEngine {
@@ -22,12 +22,7 @@ impl ReferenceEngine {
 }
 
 impl Engine for ReferenceEngine {
-    fn compute(
-        &mut self,
-        pairs: &[Pair],
-        kind: FieldKind,
-        cancel: &Cancel,
-    ) -> Result<Vec<Field>, FlowError> {
+    fn compute(&mut self, pairs: &[Pair], kind: FieldKind, cancel: &Cancel) -> Result<Vec<Field>> {
         self.params.validate()?;
         common_size(pairs)?;
         let solve = |pair: &Pair| {

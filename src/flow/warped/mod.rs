@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use self::homography::{Homography, Match};
-use super::{Cancel, Engine, Field, FieldKind, Flow, FlowError, Frame, LeastTime, Pair, Size};
+use super::{Cancel, Engine, Field, FieldKind, Flow, Frame, LeastTime, Pair, Result, Size};
 use crate::sync::lock;
 
 /// An engine that removes the camera's motion from the flow of another. A batch stays a batch: the
@@ -36,12 +36,7 @@ impl WarpedEngine {
     }
 
     /// Replaces each pair's second frame by one without the camera's motion.
-    fn steady_all(
-        &self,
-        pairs: &mut [Pair],
-        fields: Vec<Field>,
-        cancel: &Cancel,
-    ) -> Result<(), FlowError> {
+    fn steady_all(&self, pairs: &mut [Pair], fields: Vec<Field>, cancel: &Cancel) -> Result<()> {
         let helpers = self.threads.get().min(pairs.len()).saturating_sub(1);
         let queue = Mutex::new(pairs.iter_mut().zip(fields));
         let next = || lock(&queue).next();
@@ -80,12 +75,7 @@ fn camera_motion(frame: &Frame, flow: &Flow) -> Option<Homography> {
 }
 
 impl Engine for WarpedEngine {
-    fn compute(
-        &mut self,
-        pairs: &[Pair],
-        kind: FieldKind,
-        cancel: &Cancel,
-    ) -> Result<Vec<Field>, FlowError> {
+    fn compute(&mut self, pairs: &[Pair], kind: FieldKind, cancel: &Cancel) -> Result<Vec<Field>> {
         let fields = self.plain.compute(pairs, FieldKind::Float, cancel)?;
         self.first_pass = self.plain.least_time();
         let mut pairs = pairs.to_vec();

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::flow::cpu::CpuEngine;
-use crate::flow::{FarnebackParams, Params};
+use crate::flow::{FarnebackParams, FlowError, Params};
 use crate::simd::SimdLevel;
 
 const SIZE: Size = Size::new(240, 180);
@@ -120,12 +120,7 @@ struct Spy {
 }
 
 impl Engine for Spy {
-    fn compute(
-        &mut self,
-        pairs: &[Pair],
-        kind: FieldKind,
-        cancel: &Cancel,
-    ) -> Result<Vec<Field>, FlowError> {
+    fn compute(&mut self, pairs: &[Pair], kind: FieldKind, cancel: &Cancel) -> Result<Vec<Field>> {
         self.calls.lock().unwrap().push(pairs.len());
         self.engine.compute(pairs, kind, cancel).inspect(|_| self.after_call.cancel())
     }

@@ -7,7 +7,7 @@ use crate::flow::cpu::filter::Filter;
 use crate::flow::cpu::gather::bilinear;
 use crate::flow::cpu::image::Image;
 use crate::flow::cpu::vector::{columns, load, load_each, span, splat, starts, store};
-use crate::flow::{BroxParams, Cancel, FlowError, Size};
+use crate::flow::{BroxParams, Cancel, Result, Size};
 
 /// The channels that a warp leaves: gx, gy, hxx, hxy and hyy, then the errors in brightness and in
 /// its two slopes.
@@ -51,7 +51,7 @@ impl Warper {
         flow: &Image,
         errors: &mut Image,
         cancel: &Cancel,
-    ) -> Result<(), FlowError> {
+    ) -> Result<()> {
         let (size, len) = (a.size(), a.padded_width());
         self.line.reshape(Size::new(size.width, 1), 1);
         self.slopes.reshape(Size::new(size.width, 1), 2);
@@ -62,15 +62,11 @@ impl Warper {
             self.b.line_mut(y, 0, len).copy_from_slice(b.line(y, 0, 0, len));
             self.derive(b, y);
             for axis in 0..2 {
-                self.b
-                    .line_mut(y, 1 + axis, len)
-                    .copy_from_slice(self.slopes.line(0, axis, 0, len));
-                aim_across(&mut self.filter, &mut self.line, self.slopes.line(0, axis, 0, len));
-                self.filter.apply(
-                    self.level,
-                    self.line.samples(),
-                    self.b.line_mut(y, 3 + axis, len),
-                );
+                let slope = self.slopes.line(0, axis, 0, len);
+                self.b.line_mut(y, 1 + axis, len).copy_from_slice(slope);
+                aim_across(&mut self.filter, &mut self.line, slope);
+                let second = self.b.line_mut(y, 3 + axis, len);
+                self.filter.apply(self.level, self.line.samples(), second);
             }
         }
         for y in 0..size.height {

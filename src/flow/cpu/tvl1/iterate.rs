@@ -11,7 +11,7 @@ use crate::flow::cpu::image::Image;
 use crate::flow::cpu::vector::{
     columns, flush_tiny, load, load_each, root, span, splat, starts, store,
 };
-use crate::flow::{Cancel, FlowError, Size, Tvl1Params};
+use crate::flow::{Cancel, Result, Size, Tvl1Params};
 
 /// The rows of a pass should fit this much of a core's second-level cache.
 const CACHE_BYTES: usize = 512 << 10;
@@ -51,7 +51,7 @@ impl State {
     }
 
     /// Gives the other fields the size of the flow, with the dual fields at 0.
-    pub fn start_level(&mut self, cancel: &Cancel) -> Result<(), FlowError> {
+    pub fn start_level(&mut self, cancel: &Cancel) -> Result<()> {
         let size = self.flow.size();
         self.duals.reshape(Size::new(size.width, size.height + 1), 4);
         self.data.reshape(size, 3);
@@ -75,7 +75,7 @@ impl State {
         count: usize,
         measure: bool,
         cancel: &Cancel,
-    ) -> Result<f64, FlowError> {
+    ) -> Result<f64> {
         let height = self.flow.size().height;
         let mut change = 0.0;
         for front in 0..height + count {

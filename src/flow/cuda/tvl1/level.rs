@@ -7,7 +7,7 @@ use crate::flow::cuda::device::{Device, Kernel, Module};
 use crate::flow::cuda::engine::Batch;
 use crate::flow::cuda::field::FlowStack;
 use crate::flow::cuda::stream::{Grid, Stream};
-use crate::flow::{FlowError, Size, Tvl1Params};
+use crate::flow::{Result, Size, Tvl1Params};
 
 /// The shared memory that a block needs besides, at most.
 const STATIC_BYTES: usize = 1024;
@@ -41,7 +41,12 @@ pub struct Level {
 }
 
 impl Level {
-    pub fn new(params: &Tvl1Params, images: Stack<f32>, flow: FlowStack, batch: &Batch) -> Self {
+    pub fn new<B>(
+        params: &Tvl1Params,
+        images: Stack<f32>,
+        flow: FlowStack,
+        batch: &Batch<B>,
+    ) -> Self {
         let (iterations, lambda_theta) = (params.iterations as i32, params.lambda * params.theta);
         Self {
             images,
@@ -175,7 +180,7 @@ impl LevelSolver {
         level: Level,
         scratch: &Scratch,
         pairs: usize,
-    ) -> Result<(), FlowError> {
+    ) -> Result<()> {
         let (size, signals) = (level.flow.size(), scratch.signals);
         let plan = self.plan(size);
         let (mail, length) = plan.signals(pairs);
@@ -218,7 +223,7 @@ impl LevelSolver {
         arguments: Tiled,
         tiling: Tiling,
         waiting_blocks: usize,
-    ) -> Result<(), FlowError> {
+    ) -> Result<()> {
         let pairs = arguments.pairs as usize;
         let mut grid = grid(tiling.team, pairs * tiling.bands());
         let at_once = stream.occupancy(&self.tiled, grid)? * self.room.multiprocessors;
