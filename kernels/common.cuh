@@ -35,7 +35,7 @@ DEVICE int pixel_y() { return blockIdx.y * blockDim.y + threadIdx.y; }
 DEVICE int image_index() { return blockIdx.z; }
 
 // Where the samples of a resampled line lie in the original.
-struct Sampling {
+struct SampleGrid {
     float step, offset;
 
     METHOD float position(int i) const { return fmaxf(i * step + offset, 0.0f); }

@@ -4,7 +4,7 @@
 struct EnlargeFlow {
     Stack<const float2> from;
     Stack<float2> to;
-    Sampling across, down;
+    SampleGrid across, down;
     float factor_u, factor_v;  // how much longer motion is on the larger level
 };
 

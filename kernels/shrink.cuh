@@ -8,7 +8,7 @@ struct Shrink {
     Stack<float> to;
     const float *blur;  // for the offsets -radius..radius
     int radius;
-    Sampling sampling;
+    SampleGrid sampling;
 };
 
 DEVICE int mirrored(int i, int length) {

@@ -15,7 +15,7 @@ KERNEL brox_base(const BroxBase args) {
 }
 
 template <typename T>
-struct Resize {
+struct BroxResize {
     Stack<const T> from;
     Stack<T> to;
     // For each new column and then each new row: its first old one, and `taps` weights.
@@ -31,7 +31,7 @@ DEVICE void add_weighted(float2 &sum, float weight, float2 value) {
 }
 
 template <typename T>
-DEVICE void resize(const Resize<T> &args) {
+DEVICE void resize(const BroxResize<T> &args) {
     const int x = pixel_x(), y = pixel_y(), index = image_index();
     if (x >= args.to.width || y >= args.to.height) return;
     const float *across = args.table + x * (args.taps + 1), *down = args.table + (args.to.width + y) * (args.taps + 1);
@@ -48,8 +48,8 @@ DEVICE void resize(const Resize<T> &args) {
     args.to.at(index, x, y) = scaled;
 }
 
-KERNEL brox_shrink(const Resize<float> args) { resize(args); }
-KERNEL brox_enlarge(const Resize<float2> args) { resize(args); }
+KERNEL brox_shrink(const BroxResize<float> args) { resize(args); }
+KERNEL brox_enlarge(const BroxResize<float2> args) { resize(args); }
 
 struct Derivatives {
     Stack<const float> images;

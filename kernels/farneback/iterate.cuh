@@ -27,12 +27,12 @@ template <bool is_thin>
 struct Column {
     int a, b;  // the indices of the column's first pixel in A, and of B's first pixel
     int x;
-    float trust;
+    float column_weight;
 
     // A batch has fewer than 2³¹ pixels.
     METHOD Column(const Iteration &args, int pair, int x)
         : a(args.pairs[pair].x * args.frames.main.stride + x), b(args.pairs[pair].y * args.frames.main.stride), x(x),
-          trust(0.5f * edge_factor(args, x) * edge_factor(args, args.to.width - 1 - x)) {}
+          column_weight(0.5f * edge_factor(args, x) * edge_factor(args, args.to.width - 1 - x)) {}
 
     // Has no branches, so that the loads of several rows can be in flight together.
     METHOD Terms terms(const Iteration &args, int y, float2 motion) const {
@@ -58,7 +58,7 @@ struct Column {
         const float bx = o.x - weights.mix(p.x, q.x, r.x, s.x), by = o.y - weights.mix(p.y, q.y, r.y, s.y);
         const float dx = fmaf(mxy, motion.y, fmaf(mxx, motion.x, bx));
         const float dy = fmaf(myy, motion.y, fmaf(mxy, motion.x, by));
-        const float half = trust * (edge_factor(args, y) * edge_factor(args, height - 1 - y));
+        const float half = column_weight * (edge_factor(args, y) * edge_factor(args, height - 1 - y));
         const float scale = half * half;
         return {{scale * fmaf(mxx, mxx, mxy * mxy), scale * ((mxx + myy) * mxy), scale * fmaf(myy, myy, mxy * mxy),
                  scale * fmaf(mxx, dx, mxy * dy), scale * fmaf(mxy, dx, myy * dy)}};

@@ -7,7 +7,7 @@
 #define UNIT (1.0f / 131072.0f)
 
 // One level of the pyramid, for a batch of pairs.
-struct Level {
+struct Tvl1Level {
     Stack<const float> images;  // one per frame
     Stack<float2> flow;         // one per pair: where the level starts, and then its result
     const int2 *pairs;          // the indices of each pair's two frames
@@ -24,7 +24,7 @@ struct Level {
 
 // Changes are summed as whole ticks, so the sum does not depend on the order of its terms. The
 // limit keeps the sum of a level within 52 bits on the chip, and within 64 bits anywhere.
-DEVICE unsigned long long warp_ticks(const Level &level, float squared_change) {
+DEVICE unsigned long long warp_ticks(const Tvl1Level &level, float squared_change) {
     const float most = 34359738368.0f;  // 2^35
     unsigned long long ticks =
         __float2ull_rn(fminf(squared_change * (1.0f / (UNIT * UNIT)) * level.ticks_per_change, most));
@@ -32,14 +32,14 @@ DEVICE unsigned long long warp_ticks(const Level &level, float squared_change) {
     return ticks;
 }
 
-DEVICE void count_work(const Level &level, int iterations) {
+DEVICE void count_work(const Tvl1Level &level, int iterations) {
     atomicAdd(level.work, (unsigned long long)(level.flow.width * level.flow.height) * iterations);
 }
 
 #define CONVERGED 0
 
 // The next iteration to check after iteration `n` changed the flow by `ticks`, or CONVERGED.
-DEVICE int next_check_after(const Level &level, int n, unsigned long long ticks) {
+DEVICE int next_check_after(const Tvl1Level &level, int n, unsigned long long ticks) {
     const float thresholds = ticks * level.thresholds_per_tick;
     if (thresholds <= 1.0f) return CONVERGED;
     return (n + 1 + (int)fminf(thresholds, level.iterations)) | 1;

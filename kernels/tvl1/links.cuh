@@ -18,7 +18,7 @@ struct Edge {
 // one. A link that lacks one of its threads reads as zero.
 //
 // These are the links along the top of a patch.
-struct Seam {
+struct TopLinks {
     Edge edge[2];      // between the patch and the one above
     float2 corner[2];  // between those to its left and above, which both need its first pixel
 };
@@ -27,23 +27,23 @@ struct Seam {
 struct Record {
     float4 data[16];  // see `data_term`
     Edge left[2];
-    Seam top;
+    TopLinks top;
 };
 
 // One for each worker, and then the seams below the band.
 extern __shared__ __align__(16) Record records[];
 
 // A block's last warp is its courier (team.cuh). The others are workers, and have patches.
-DEVICE int workers() { return blockDim.x - 32; }
+DEVICE int compute_threads() { return blockDim.x - 32; }
 
 // The shuffle tells the assembler that a warp's threads agree.
-DEVICE bool is_worker() { return __shfl_sync(~0u, threadIdx.x, 0) < workers(); }
+DEVICE bool is_compute_thread() { return __shfl_sync(~0u, threadIdx.x, 0) < compute_threads(); }
 
 // The last worker reads the record after its own.
-DEVICE Seam *lowest_seams() { return (Seam *)(records + workers() + 1); }
+DEVICE TopLinks *links_below_band() { return (TopLinks *)(records + compute_threads() + 1); }
 
 // The block's barrier, which the courier and the workers reach from different code.
-DEVICE void meet() { asm volatile("bar.sync 0;" ::: "memory"); }
+DEVICE void barrier() { asm volatile("bar.sync 0;" ::: "memory"); }
 
 // A block's part of a level: `across` x `down` patches from pixel (left, top) on.
 struct Band {
@@ -51,18 +51,18 @@ struct Band {
 
     // All threads call this before the first iteration. A barrier must follow.
     METHOD void clear_links() const {
-        if (threadIdx.x <= workers()) {
+        if (threadIdx.x <= compute_threads()) {
             Record &record = records[threadIdx.x];
             record.left[0] = record.left[1] = Edge();
-            record.top = Seam();
+            record.top = TopLinks();
         }
-        if (threadIdx.x < across) lowest_seams()[threadIdx.x] = Seam();
+        if (threadIdx.x < across) links_below_band()[threadIdx.x] = TopLinks();
     }
 
     // All threads together call `visit` with each of the band's pixels in the image, and its place
     // in a record. They walk along rows, so that a warp reaches neighbouring pixels of an image.
     template <typename Visitor>
-    METHOD void for_each_pixel(const Level &level, Visitor visit) const {
+    METHOD void for_each_pixel(const Tvl1Level &level, Visitor visit) const {
         const Band band = *this;
         const int width = min(4 * across, level.flow.width - left), height = min(4 * down, level.flow.height - top);
         const int step_x = blockDim.x % width, step_y = blockDim.x / width;
@@ -77,15 +77,15 @@ struct Band {
 };
 
 // The calling worker's patch.
-struct Place {
+struct PatchPosition {
     int column, row;  // in the band. A spare worker's row is past the last.
     int x, y;         // the first pixel. A spare worker's is outside the image.
 
-    METHOD Place(const Level &level, const Band &band)
+    METHOD PatchPosition(const Tvl1Level &level, const Band &band)
         : column(threadIdx.x % band.across), row(threadIdx.x / band.across), x(band.left + 4 * column),
           y(row < band.down ? band.top + 4 * row : level.flow.height) {}
 
-    METHOD bool is_inside(const Level &level, int r = 0, int c = 0) const {
+    METHOD bool is_inside(const Tvl1Level &level, int r = 0, int c = 0) const {
         return x + c < level.flow.width && y + r < level.flow.height;
     }
 };
@@ -93,44 +93,44 @@ struct Place {
 // Hides where a value comes from, so that the assembler keeps it in a register instead of
 // computing it anew in every iteration. The whole warp must call this.
 template <typename T>
-DEVICE T kept(T value) {
+DEVICE T in_register(T value) {
     return __shfl_sync(~0u, value, threadIdx.x % 32);
 }
 
 // The same for an address, which stays known as one in shared memory.
 template <typename T>
-DEVICE T *kept_place(T *address) {
-    return (T *)((char *)records + kept(int((char *)address - (char *)records)));
+DEVICE T *address_in_register(T *address) {
+    return (T *)((char *)records + in_register(int((char *)address - (char *)records)));
 }
 
 // What the iterations need to know of a patch's surroundings.
 struct Neighbours {
     bool has_left, has_right, has_upper, has_lower;  // in this block
     Record *own;
-    Seam *bottom;
+    TopLinks *bottom;
     // -1 for a column or row whose successor is in the image, and otherwise 0. As factors they
     // make the differences across the image's edge zero, at no cost.
     float before_column[4], before_row[4];
 
-    METHOD Neighbours(const Level &level, const Band &band, const Place &place) {
+    METHOD Neighbours(const Tvl1Level &level, const Band &band, const PatchPosition &place) {
         const bool is_spare = place.row >= band.down;
         has_left = !is_spare && place.column > 0;
         has_right = !is_spare && place.column + 1 < band.across;
         has_upper = !is_spare && place.row > 0;
         has_lower = place.row + 1 < band.down;
         Record *const record = records + threadIdx.x;
-        Seam *const seam = is_spare    ? &record->top
+        TopLinks *const links = is_spare    ? &record->top
                            : has_lower ? &record[band.across].top
-                                       : lowest_seams() + place.column;
-        own = kept_place(record);
-        bottom = kept_place(seam);
+                                       : links_below_band() + place.column;
+        own = address_in_register(record);
+        bottom = address_in_register(links);
         FOR_4(i) {
-            before_column[i] = kept(place.x + i + 1 < level.flow.width ? -1.0f : 0.0f);
-            before_row[i] = kept(place.y + i + 1 < level.flow.height ? -1.0f : 0.0f);
+            before_column[i] = in_register(place.x + i + 1 < level.flow.width ? -1.0f : 0.0f);
+            before_row[i] = in_register(place.y + i + 1 < level.flow.height ? -1.0f : 0.0f);
         }
     }
 
     // Keeps the assembler from moving the duals of `row` ahead of this point, where they would
     // delay a message.
-    METHOD void hold_back(int row) { before_row[row] = kept(before_row[row]); }
+    METHOD void delay_duals(int row) { before_row[row] = in_register(before_row[row]); }
 };

@@ -21,7 +21,7 @@ struct Progress {
 };
 
 // What the blocks of a pair share.
-struct Ledger {
+struct PairState {
     unsigned long long ticks[LONGEST_PASS / 2];  // of the pass's odd iterations
     Progress progress;
 };
@@ -33,7 +33,7 @@ struct Pass {
     // for a check or for the guess.
     int measured;
 
-    DEVICE Pass after(const Level &level, const Progress &now, int longest) {
+    DEVICE Pass after(const Tvl1Level &level, const Progress &now, int longest) {
         if (now.repeats) return {now.n, now.guess, level.iterations, now.guess};
         const int check = now.n == 0 ? level.first_check : now.next_check;
         // A level's first warp is usually its longest.
@@ -51,7 +51,8 @@ DEVICE int iterations_to_go(float before, float latest) {
 }
 
 // Applies the stopping rule to the sums that `pass` has left.
-DEVICE Progress advanced(const Level &level, Progress now, const Pass &pass, const volatile unsigned long long *ticks) {
+DEVICE Progress advanced(const Tvl1Level &level, Progress now, const Pass &pass,
+                         const volatile unsigned long long *ticks) {
     const int end = pass.first + pass.count;
     bool warp_ends = now.repeats || end == level.iterations;
     int check = pass.next_check;

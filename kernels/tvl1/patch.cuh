@@ -8,7 +8,7 @@
 //
 // Pixels outside the image are zero in every field, and stay so.
 #pragma once
-#include "mail.cuh"
+#include "halo.cuh"
 
 // One component of the flow, and its dual field times θ, indexed by row and then column.
 struct Component {
@@ -34,7 +34,7 @@ DEVICE float saturated_fma(float a, float b, float c) {
 }
 
 // `value` with what pixel (r, c) still lacks from the duals in other patches.
-DEVICE float closed(float value, int r, int c, const float4 &left, const float4 &above) {
+DEVICE float completed(float value, int r, int c, const float4 &left, const float4 &above) {
     if (c == 0) value -= element(left, r);
     return r == 0 ? value - element(above, c) : value;
 }
@@ -48,7 +48,7 @@ struct Change {
 struct Patch {
     Component u, v;
 
-    METHOD void load_flow(const Level &level, int pair, const Place &place) {
+    METHOD void load_flow(const Tvl1Level &level, int pair, const PatchPosition &place) {
         FOR_4(r) FOR_4(c) if (place.is_inside(level, r, c)) {
             const float2 motion = level.flow.at(pair, place.x + c, place.y + r);
             u.motion[r][c] = motion.x * UNIT;
@@ -58,7 +58,7 @@ struct Patch {
 
     // Puts the flow in the place of the data term, for the whole block to work on. Outside the
     // image that is a data term of zero.
-    METHOD void offer_flow() const {
+    METHOD void flow_to_shared() const {
         FOR_4(r) FOR_4(c) {
             records[threadIdx.x].data[4 * r + c] = make_float4(u.motion[r][c], v.motion[r][c], 0.0f, 0.0f);
         }
@@ -68,8 +68,8 @@ struct Patch {
     // `begins`, the start of another. Doing both row by row spreads the use of shared memory and
     // of the slow roots evenly. The rows that other blocks wait for come first.
     template <bool ends, bool begins, bool measures>
-    METHOD Change advance(const Level &level, Neighbours &around, const Post &post) {
-        const int near = post.turn & 1, far = near ^ 1;
+    METHOD Change advance(const Tvl1Level &level, Neighbours &around, const HaloSender &sender) {
+        const int near = sender.phase & 1, far = near ^ 1;
         Record &own = *around.own, &next = around.own[1];
         Edge right, below;
         Change change = {};
@@ -78,25 +78,25 @@ struct Patch {
             right = next.left[far];
             const float2 lower_left = around.bottom->corner[far], upper_right = next.top.corner[near];
             const Edge left = own.left[near], above = own.top.edge[near];
-            close(u, left.u, above.u, right.u, below.u, upper_right.x, lower_left.x);
-            close(v, left.v, above.v, right.v, below.v, upper_right.y, lower_left.y);
+            complete(u, left.u, above.u, right.u, below.u, upper_right.x, lower_left.x);
+            complete(v, left.v, above.v, right.v, below.v, upper_right.y, lower_left.y);
             step_duals(level, around, 3, right, below);
         }
         if (begins) {
             const Edge bottom = {row_of(u.py, 3), row_of(v.py, 3)};
-            post.send_down(bottom);
-            if (ends) around.hold_back(0);
+            sender.send_down(bottom);
+            if (ends) around.delay_duals(0);
             if (around.has_lower) around.bottom->edge[far] = bottom;
         }
         FOR_4(r) {
             float4 data[4];
             if (begins) FOR_4(c) data[c] = own.data[4 * r + c];
             if (ends && r < 3) step_duals(level, around, r, right, {row_of(u.motion, r + 1), row_of(v.motion, r + 1)});
-            if (begins) open_flow(data, r, change);
+            if (begins) step_partial_flow(data, r, change);
             if (begins && r == 0) {
                 const Edge top = {row_of(u.motion, 0), row_of(v.motion, 0)};
-                post.send_up(top, make_float2(u.px[0][3], v.px[0][3]));
-                if (ends) around.hold_back(1), around.hold_back(2);
+                sender.send_up(top, make_float2(u.px[0][3], v.px[0][3]));
+                if (ends) around.delay_duals(1), around.delay_duals(2);
                 if (around.has_upper) own.top.edge[near] = top;
             }
         }
@@ -107,15 +107,15 @@ struct Patch {
             if (around.has_lower & around.has_left) around.bottom->corner[far] = make_float2(u.py[3][0], v.py[3][0]);
         }
         // The assembler would put off the sum, and keep all its terms in registers.
-        if (measures) change.inner = kept(change.inner);
+        if (measures) change.inner = in_register(change.inner);
         return change;
     }
 
 private:
     // Closes this patch's flow, and that of the edges to its `right` and `below`.
-    DEVICE void close(Component &f, const float4 &left, const float4 &above, float4 &right, float4 &below,
+    DEVICE void complete(Component &f, const float4 &left, const float4 &above, float4 &right, float4 &below,
                       float upper_right, float lower_left) {
-        FOR_4(r) FOR_4(c) f.motion[r][c] = closed(f.motion[r][c], r, c, left, above);
+        FOR_4(r) FOR_4(c) f.motion[r][c] = completed(f.motion[r][c], r, c, left, above);
         right = minus(right, column_of(f.px, 3));
         right.x -= upper_right;
         below.x -= lower_left;
@@ -126,7 +126,7 @@ private:
         return (c > 0 ? f.px[r][c] - f.px[r][c - 1] : f.px[r][c]) + (r > 0 ? f.py[r][c] - f.py[r - 1][c] : f.py[r][c]);
     }
 
-    METHOD void open_flow(const float4 (&row)[4], int r, Change &change) {
+    METHOD void step_partial_flow(const float4 (&row)[4], int r, Change &change) {
         FOR_4(c) {
             const float4 data = row[c];
             const float rho = fmaf(data.y, v.motion[r][c], fmaf(data.x, u.motion[r][c], data.z));
@@ -141,7 +141,7 @@ private:
     }
 
     // Adds the gradient's step to a dual vector, and returns what it must then be divided by.
-    DEVICE float step_dual(const Level &level, const Neighbours &around, Component &f, int r, int c,
+    DEVICE float step_dual(const Tvl1Level &level, const Neighbours &around, Component &f, int r, int c,
                            const float4 &right, const float4 &below) {
         const float dx = fmaf(around.before_column[c], f.motion[r][c], c < 3 ? f.motion[r][c + 1] : element(right, r));
         const float dy = fmaf(around.before_row[r], f.motion[r][c], element(below, c));
@@ -155,7 +155,8 @@ private:
         f.py[r][c] *= factor;
     }
 
-    METHOD void step_duals(const Level &level, const Neighbours &around, int r, const Edge &right, const Edge &below) {
+    METHOD void step_duals(const Tvl1Level &level, const Neighbours &around, int r, const Edge &right,
+                           const Edge &below) {
         FOR_4(c) {
             const float divisor_u = step_dual(level, around, u, r, c, right.u, below.u);
             const float divisor_v = step_dual(level, around, v, r, c, right.v, below.v);
@@ -167,13 +168,14 @@ private:
     }
 };
 
-// The squared change that an iteration makes to a patch's flow, from the `open` change. This is
-// for after the barrier that follows the opening, at `turn`.
-DEVICE float squared_change(const Change &open, const Neighbours &around, unsigned turn) {
-    const Edge left = around.own->left[turn & 1], above = around.own->top.edge[turn & 1];
-    float sum = open.inner;
+// The squared change that an iteration makes to a patch's flow, from the `partial` change. This is
+// for after the barrier that follows the opening, at `phase`.
+DEVICE float squared_change(const Change &partial, const Neighbours &around, unsigned phase) {
+    const Edge left = around.own->left[phase & 1], above = around.own->top.edge[phase & 1];
+    float sum = partial.inner;
     FOR_4(r) FOR_4(c) if (r == 0 || c == 0) {
-        const float du = closed(open.u[r][c], r, c, left.u, above.u), dv = closed(open.v[r][c], r, c, left.v, above.v);
+        const float du = completed(partial.u[r][c], r, c, left.u, above.u);
+        const float dv = completed(partial.v[r][c], r, c, left.v, above.v);
         sum = fmaf(du, du, fmaf(dv, dv, sum));
     }
     return sum;

@@ -8,18 +8,18 @@
 #include "warp.cuh"
 
 struct Tvl1Resident {
-    Level level;
+    Tvl1Level level;
     // These three start as zeros.
     unsigned *tickets;
     unsigned long long *totals;  // two per pair
-    uint4 *mailboxes;
+    uint4 *halo_buffers;
     int team_size;
     int across, down;  // the patches of a band
 };
 
 // A team's sum of changes. Each warp adds its ticks and, in the low bits, a count of one. The
 // two totals of a pair only grow and take turns, so neither needs a reset.
-struct Tally {
+struct ChangeSum {
     static const int COUNT_BITS = 12;
 
     unsigned long long seen[2];
@@ -44,11 +44,11 @@ struct Tally {
 
 // Runs the iterations of one warp of the image, and returns their number. `run` gets the first
 // and the last iteration of each run, and whether the last is checked. A checked run leaves the
-// next check in `tally`, behind a barrier.
+// next check in `changes`, behind a barrier.
 template <typename Run>
-DEVICE int converge(const Level &level, const Tally &tally, Run run) {
+DEVICE int converge(const Tvl1Level &level, const ChangeSum &changes, Run run) {
     int n = 0;
-    for (int check = level.first_check; check != CONVERGED && n < level.iterations; check = tally.next_check) {
+    for (int check = level.first_check; check != CONVERGED && n < level.iterations; check = changes.next_check) {
         const int last = min(check, level.iterations - 1);
         run(n, last, last == check);
         n = last + 1;
@@ -57,77 +57,78 @@ DEVICE int converge(const Level &level, const Tally &tally, Run run) {
 }
 
 // What a block works on. In shared memory, it leaves the registers to the iterations.
-struct Residence {
+struct BlockState {
     int pair;
     Band band;
-    Member member;
-    Tally tally;
+    TeamMember member;
+    ChangeSum changes;
 };
 
-DEVICE void work(const Tvl1Resident &args, const Residence &home) {
-    const Level &level = args.level;
+DEVICE void run_compute_thread(const Tvl1Resident &args, const BlockState &state) {
+    const Tvl1Level &level = args.level;
     Patch patch = {};
-    patch.load_flow(level, home.pair, Place(level, home.band));
-    unsigned turn = 0;
+    patch.load_flow(level, state.pair, PatchPosition(level, state.band));
+    unsigned phase = 0;
 #pragma unroll 1
     for (int warp = 0; warp < level.warps; warp++) {
-        patch.offer_flow();
-        linearise(level, home.pair, home.band);
-        const Place place(level, home.band);
-        const bool counts = kept(place.is_inside(level));
-        Worker worker(level, patch, home.band, place, home.member, turn);
-        turn += converge(level, home.tally, [&](int first, int last, bool is_checked) {
-            worker.begin();
+        patch.flow_to_shared();
+        linearise(level, state.pair, state.band);
+        const PatchPosition place(level, state.band);
+        const bool counts = in_register(place.is_inside(level));
+        ComputeThread thread(level, patch, state.band, place, state.member, phase);
+        phase += converge(level, state.changes, [&](int first, int last, bool is_checked) {
+            thread.begin();
 #pragma unroll 1
-            for (int left = last - first - is_checked; left > 0; left--) worker.next();
-            if (is_checked) home.tally.add(args.totals, worker.next_measured(counts));
-            worker.end();
-            meet();
+            for (int left = last - first - is_checked; left > 0; left--) thread.next();
+            if (is_checked) state.changes.add(args.totals, thread.next_measured(counts));
+            thread.end();
+            barrier();
         });
     }
-    patch.offer_flow();
+    patch.flow_to_shared();
 }
 
-DEVICE void carry(const Tvl1Resident &args, Residence &home) {
-    Tally &tally = home.tally;
-    const Level &level = args.level;
+DEVICE void run_exchange_warp(const Tvl1Resident &args, BlockState &state) {
+    ChangeSum &changes = state.changes;
+    const Tvl1Level &level = args.level;
     const bool leads = threadIdx.x % 32 == 0;
-    Courier courier(home.member, home.band);
+    ExchangeWarp exchange(state.member, state.band);
     for (int warp = 0; warp < level.warps; warp++) {
-        linearise(level, home.pair, home.band);
-        const int iterations = converge(level, home.tally, [&](int first, int last, bool is_checked) {
-            courier.deliver<MOST_THREADS>(last + 1 - first);
+        linearise(level, state.pair, state.band);
+        const int iterations = converge(level, state.changes, [&](int first, int last, bool is_checked) {
+            exchange.deliver<MOST_THREADS>(last + 1 - first);
             if (is_checked && leads) {
-                const unsigned long long ticks = tally.collect(args.totals, args.team_size * (workers() / 32));
-                tally.next_check = next_check_after(level, last, ticks);
+                const unsigned long long ticks =
+                    changes.collect(args.totals, args.team_size * (compute_threads() / 32));
+                changes.next_check = next_check_after(level, last, ticks);
             }
             __syncwarp();
-            meet();
-            if (is_checked && leads) tally.current ^= 1;
+            barrier();
+            if (is_checked && leads) changes.current ^= 1;
         });
-        if (leads && !home.member.has_above) count_work(level, iterations);
+        if (leads && !state.member.has_above) count_work(level, iterations);
     }
 }
 
 KERNEL __launch_bounds__(MOST_THREADS, 1) tvl1_resident(const Tvl1Resident args) {
-    __shared__ Residence home;
+    __shared__ BlockState state;
     if (threadIdx.x == 0) {
         const int ticket = atomicAdd(args.tickets, 1), pair = ticket / args.team_size;
-        home = {pair,
+        state = {pair,
                 {0, 4 * args.down * (ticket % args.team_size), args.across, args.down},
-                Member::of(args.mailboxes, ticket, gridDim.x, args.team_size),
+                TeamMember::of(args.halo_buffers, ticket, gridDim.x, args.team_size),
                 {{0, 0}, 2 * pair, 0}};
     }
     __syncthreads();
-    home.band.clear_links();
-    if (is_worker()) {
-        work(args, home);
+    state.band.clear_links();
+    if (is_compute_thread()) {
+        run_compute_thread(args, state);
     } else {
-        carry(args, home);
+        run_exchange_warp(args, state);
     }
-    meet();
-    float2 *const flow = args.level.flow.image(home.pair);
-    home.band.for_each_pixel(args.level, [&](int x, int y, const float4 &offered) {
-        flow[y * args.level.flow.pitch + x] = make_float2(offered.x * (1.0f / UNIT), offered.y * (1.0f / UNIT));
+    barrier();
+    float2 *const flow = args.level.flow.image(state.pair);
+    state.band.for_each_pixel(args.level, [&](int x, int y, const float4 &motion) {
+        flow[y * args.level.flow.pitch + x] = make_float2(motion.x * (1.0f / UNIT), motion.y * (1.0f / UNIT));
     });
 }

@@ -10,55 +10,55 @@ DEVICE void count_attempt(unsigned &attempts) {
 }
 
 // A run of iterations is `begin`, `next` for each further one, and `end`.
-struct Worker {
-    const Level &level;
+struct ComputeThread {
+    const Tvl1Level &level;
     Patch &patch;
     Neighbours around;
-    Post post;
+    HaloSender sender;
 
-    METHOD Worker(const Level &level, Patch &patch, const Band &band, const Place &place, const Member &member,
-                  unsigned turn)
+    METHOD ComputeThread(const Tvl1Level &level, Patch &patch, const Band &band, const PatchPosition &place,
+                         const TeamMember &member, unsigned phase)
         : level(level), patch(patch), around(level, band, place),
-          post{(uint4 *)kept((unsigned long long)member.address(place.column)), member.has_above && place.row == 0,
-               member.has_below && place.row == band.down - 1, turn} {}
+          sender{(uint4 *)in_register((unsigned long long)member.address(place.column)),
+                 member.has_above && place.row == 0, member.has_below && place.row == band.down - 1, phase} {}
 
     METHOD void begin() {
-        patch.advance<false, true, false>(level, around, post);
-        next_turn();
+        patch.advance<false, true, false>(level, around, sender);
+        next_phase();
     }
 
     METHOD void next() {
-        patch.advance<true, true, false>(level, around, post);
-        next_turn();
+        patch.advance<true, true, false>(level, around, sender);
+        next_phase();
     }
 
     // Like `next`, and returns the ticks of the iteration that it begins, over the patches of this
     // thread's warp that `count`.
     METHOD unsigned long long next_measured(bool counts) {
-        const Change change = patch.advance<true, true, true>(level, around, post);
-        next_turn();
+        const Change change = patch.advance<true, true, true>(level, around, sender);
+        next_phase();
         float sum = 0.0f;
-        if (counts) sum = squared_change(change, around, post.turn);
+        if (counts) sum = squared_change(change, around, sender.phase);
         return warp_ticks(level, sum);
     }
 
-    METHOD void end() { patch.advance<true, false, false>(level, around, post); }
+    METHOD void end() { patch.advance<true, false, false>(level, around, sender); }
 
 private:
-    METHOD void next_turn() {
-        post.turn++;
-        meet();
+    METHOD void next_phase() {
+        sender.phase++;
+        barrier();
     }
 };
 
-struct Courier {
-    Member member;
+struct ExchangeWarp {
+    TeamMember member;
     int across;
-    unsigned turn;
+    unsigned phase;
 
     // A lone block has no mailboxes.
-    METHOD Courier(const Member &member, const Band &band)
-        : member(member), across(member.has_above || member.has_below ? band.across : 0), turn(0) {}
+    METHOD ExchangeWarp(const TeamMember &member, const Band &band)
+        : member(member), across(member.has_above || member.has_below ? band.across : 0), phase(0) {}
 
     // Accompanies a run of `count` iterations, in a band of up to `widest` columns. A trip to the
     // cache is slow, so each fetches all columns that fit in registers.
@@ -66,7 +66,7 @@ struct Courier {
     METHOD void deliver(int count) {
         const int lane = threadIdx.x % 32;
 #pragma unroll 1
-        for (int i = 0; i < count; i++, turn++) {
+        for (int i = 0; i < count; i++, phase++) {
             if (across <= 2 * 32) {
                 fetch<2>(lane);
             } else if (across <= 3 * 32 || widest <= 3 * 32) {
@@ -75,12 +75,12 @@ struct Courier {
                 for (int first = 0; first < across; first += 5 * 32) fetch<5>(first + lane);
             }
             __syncwarp();
-            meet();
+            barrier();
         }
     }
 
     // After the last delivery: leaves the mailboxes as zeros, for another launch.
-    METHOD void tidy() const {
+    METHOD void clear_buffers() const {
         for (int column = threadIdx.x % 32; column < across; column += 32) {
             for (int line = 0; line < 2 * LINES; line++) member.address(column)[32 * line] = uint4();
         }
@@ -93,38 +93,38 @@ private:
         const uint4 *from[groups];
 #pragma unroll
         for (int i = 0; i < groups; i++) {
-            from[i] = member.address(min(first + 32 * i, across - 1)) + (turn & 1) * MAILBOX;
+            from[i] = member.address(min(first + 32 * i, across - 1)) + (phase & 1) * HALO_BUFFER;
         }
         bool lacks_above = member.has_above, lacks_below = member.has_below;
         for (unsigned attempts = 0; lacks_above || lacks_below; count_attempt(attempts)) {
-            Message<false> above[groups];
-            Message<true> below[groups];
+            HaloMessage<false> above[groups];
+            HaloMessage<true> below[groups];
             if (lacks_above) {
                 load(above, from);
                 load(below, from);
-                lacks_above = !pass_on(above, first);
+                lacks_above = !try_deliver(above, first);
             } else {
                 load(below, from);
             }
-            if (lacks_below) lacks_below = !pass_on(below, first);
+            if (lacks_below) lacks_below = !try_deliver(below, first);
         }
     }
 
-    template <typename Mail, int groups>
-    DEVICE void load(Mail (&mail)[groups], const uint4 *const (&from)[groups]) {
+    template <typename Message, int groups>
+    DEVICE void load(Message (&messages)[groups], const uint4 *const (&from)[groups]) {
 #pragma unroll
-        for (int i = 0; i < groups; i++) mail[i].load(from[i]);
+        for (int i = 0; i < groups; i++) messages[i].load(from[i]);
     }
 
     // Returns whether all had arrived.
-    template <typename Mail, int groups>
-    METHOD bool pass_on(Mail (&mail)[groups], int first) const {
+    template <typename Message, int groups>
+    METHOD bool try_deliver(Message (&messages)[groups], int first) const {
         unsigned stale = 0;
 #pragma unroll
-        for (int i = 0; i < groups; i++) stale |= mail[i].untag(tag_of(turn));
+        for (int i = 0; i < groups; i++) stale |= messages[i].untag(tag_of(phase));
         if (__any_sync(~0u, stale & TAG)) return false;
 #pragma unroll
-        for (int i = 0; i < groups; i++) mail[i].deliver(first + 32 * i, across, turn);
+        for (int i = 0; i < groups; i++) messages[i].deliver(first + 32 * i, across, phase);
         return true;
     }
 };

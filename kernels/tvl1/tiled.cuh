@@ -15,43 +15,43 @@
 // In patches. Wider bands would lose less to the margins, and have more to trade.
 const int WIDEST_TILE = 96;
 
-DEVICE void work(const Tvl1Tiled &args, const Assignment &job) {
-    const Level &level = args.level;
+DEVICE void run_compute_thread(const Tvl1Tiled &args, const Assignment &job) {
+    const Tvl1Level &level = args.level;
     Patch patch = {};
     load_patch(args, job, patch);
     if (job.now.n == 0) {
-        patch.offer_flow();
+        patch.flow_to_shared();
         linearise(level, job.pair, job.band);
         store_data(args, job);
     } else {
-        meet();
+        barrier();
     }
 
-    const Place place(level, job.band);
-    const bool counts = kept(job.owns(level, place));
-    Worker worker(level, patch, job.band, place, job.member, 0);
-    worker.begin();
-    const unsigned &begun = worker.post.turn;
+    const PatchPosition place(level, job.band);
+    const bool counts = in_register(job.owns(level, place));
+    ComputeThread thread(level, patch, job.band, place, job.member, 0);
+    thread.begin();
+    const unsigned &begun = thread.sender.phase;
     for (;;) {
 #pragma unroll 1
-        for (const int end = min(max(job.pass.measured, begun | 1), job.pass.count); begun < end;) worker.next();
+        for (const int end = min(max(job.pass.measured, begun | 1), job.pass.count); begun < end;) thread.next();
         if (begun == job.pass.count) break;
-        const unsigned long long ticks = worker.next_measured(counts);
-        if (threadIdx.x % 32 == 0) atomicAdd(args.ledgers[job.pair].ticks + (begun - 1) / 2, ticks);
+        const unsigned long long ticks = thread.next_measured(counts);
+        if (threadIdx.x % 32 == 0) atomicAdd(args.pair_states[job.pair].ticks + (begun - 1) / 2, ticks);
     }
-    worker.end();
+    thread.end();
     store_patch(args, job, patch);
 }
 
-DEVICE void carry(const Tvl1Tiled &args, const Assignment &job) {
+DEVICE void run_exchange_warp(const Tvl1Tiled &args, const Assignment &job) {
     if (job.now.n == 0) {
         linearise(args.level, job.pair, job.band);
     } else {
-        meet();
+        barrier();
     }
-    Courier courier(job.member, job.band);
-    courier.deliver<WIDEST_TILE>(job.pass.count);
-    courier.tidy();
+    ExchangeWarp exchange(job.member, job.band);
+    exchange.deliver<WIDEST_TILE>(job.pass.count);
+    exchange.clear_buffers();
 }
 
 // Takes the next band of an unfinished pair. After the last, the pair is one that does not exist.
@@ -59,7 +59,7 @@ DEVICE void assign(const Tvl1Tiled &args, Assignment &job) {
     for (;;) {
         const int ticket = atomicAdd(&args.counts->tickets, 1), pair = job.pair = ticket / bands_of_pair(args);
         if (pair >= args.pairs) return;
-        const Progress now = args.ledgers[pair].progress;
+        const Progress now = args.pair_states[pair].progress;
         if (now.warp < args.level.warps) {
             job = Assignment::of(args, ticket, pair, now);
             return;
@@ -70,41 +70,41 @@ DEVICE void assign(const Tvl1Tiled &args, Assignment &job) {
 
 // Waits for `job` to be assigned, and returns whether there is one.
 DEVICE bool starts(const Tvl1Tiled &args, const Assignment &job) {
-    meet();
+    barrier();
     if (job.pair >= args.pairs) return false;
     job.band.clear_links();
     return true;
 }
 
 // For the courier, once its block has no more bands.
-DEVICE void depart(const Tvl1Tiled &args) {
-    const Level &level = args.level;
+DEVICE void finish_pass(const Tvl1Tiled &args) {
+    const Tvl1Level &level = args.level;
     const int lane = threadIdx.x % 32;
     __threadfence();
-    if (!__any_sync(~0u, lane == 0 && atomicAdd(&args.counts->departures, 1) == gridDim.x - 1)) return;
+    if (!__any_sync(~0u, lane == 0 && atomicAdd(&args.counts->exits, 1) == gridDim.x - 1)) return;
     __threadfence();
     for (int pair = lane; pair < args.pairs; pair += 32) {
-        Ledger &ledger = args.ledgers[pair];
-        const Progress now = ledger.progress;
+        PairState &pair_state = args.pair_states[pair];
+        const Progress now = pair_state.progress;
         if (now.warp == level.warps) continue;
-        const Progress next = advanced(level, now, Pass::after(level, now, 4 * args.margin), ledger.ticks);
-        ledger = {{}, next};
+        const Progress next = advanced(level, now, Pass::after(level, now, 4 * args.margin), pair_state.ticks);
+        pair_state = {{}, next};
         if (next.warp == level.warps) atomicAdd(&args.counts->finished, 1);
     }
-    if (lane == 0) args.counts->tickets = args.counts->departures = 0;
+    if (lane == 0) args.counts->tickets = args.counts->exits = 0;
 }
 
 KERNEL __launch_bounds__(MOST_THREADS, 1) tvl1_tiled(const Tvl1Tiled args) {
     // The courier is done with a band first, and fetches the next while the workers store theirs.
     __shared__ Assignment jobs[2];
-    if (is_worker()) {
-        for (int slot = 0; starts(args, jobs[slot]); slot ^= 1) work(args, jobs[slot]);
+    if (is_compute_thread()) {
+        for (int slot = 0; starts(args, jobs[slot]); slot ^= 1) run_compute_thread(args, jobs[slot]);
         return;
     }
     for (int slot = 0;; slot ^= 1) {
         if (threadIdx.x % 32 == 0) assign(args, jobs[slot]);
         __syncwarp();
-        if (!starts(args, jobs[slot])) return depart(args);
-        carry(args, jobs[slot]);
+        if (!starts(args, jobs[slot])) return finish_pass(args);
+        run_exchange_warp(args, jobs[slot]);
     }
 }

@@ -5,15 +5,15 @@
 
 struct Counts {
     unsigned finished;  // pairs
-    unsigned tickets, departures;
+    unsigned tickets, exits;
 };
 
 struct Tvl1Tiled {
-    Level level;
+    Tvl1Level level;
     // These three start as zeros.
     Counts *counts;
-    Ledger *ledgers;
-    uint4 *mailboxes;
+    PairState *pair_states;
+    uint4 *halo_buffers;
     // Per pair, 64 planes of one vector per patch: two copies of the state, then the data term.
     Stack<float4> planes;
     int pairs;
@@ -45,7 +45,7 @@ struct Assignment {
     Pass pass;
     Span columns, rows;
     Band band;
-    Member member;
+    TeamMember member;
 
     DEVICE Assignment of(const Tvl1Tiled &args, int ticket, int pair, const Progress &now) {
         // A team starts at its lowest band. That then leads, which suits the later of the two messages.
@@ -60,15 +60,15 @@ struct Assignment {
                 columns,
                 rows,
                 {4 * columns.first(), 4 * (rows.first() + rank * args.down), args.across, args.down},
-                Member::of(args.mailboxes, index, args.pairs * bands_of_pair(args), args.team_size)};
+                TeamMember::of(args.halo_buffers, index, args.pairs * bands_of_pair(args), args.team_size)};
     }
 
-    METHOD bool owns(const Level &level, const Place &place) const {
+    METHOD bool owns(const Tvl1Level &level, const PatchPosition &place) const {
         return place.is_inside(level) && columns.owns(place.column) && rows.owns(rank * band.down + place.row);
     }
 
     // The patch's vector in plane `index`.
-    METHOD float4 *vector(const Tvl1Tiled &args, const Place &place, int index) const {
+    METHOD float4 *vector(const Tvl1Tiled &args, const PatchPosition &place, int index) const {
         return &args.planes.at(pair * PAIR_PLANES + index, place.x / 4, place.y / 4);
     }
 };
@@ -102,7 +102,7 @@ DEVICE void store_state(const Component &f, float4 *&to, int stride) {
 
 // Loads the patch, and its data term unless a warp starts.
 DEVICE void load_patch(const Tvl1Tiled &args, const Assignment &job, Patch &patch) {
-    const Place place(args.level, job.band);
+    const PatchPosition place(args.level, job.band);
     const int stride = args.planes.stride;
     const bool exists = place.is_inside(args.level);
     if (job.now.warp == 0 && job.now.n == 0) return patch.load_flow(args.level, job.pair, place);
@@ -121,7 +121,7 @@ DEVICE void load_patch(const Tvl1Tiled &args, const Assignment &job, Patch &patc
 }
 
 DEVICE void store_data(const Tvl1Tiled &args, const Assignment &job) {
-    const Place place(args.level, job.band);
+    const PatchPosition place(args.level, job.band);
     if (!job.owns(args.level, place)) return;
     float4 *data = job.vector(args, place, 2 * STATE_PLANES);
 #pragma unroll 4
@@ -129,7 +129,7 @@ DEVICE void store_data(const Tvl1Tiled &args, const Assignment &job) {
 }
 
 DEVICE void store_patch(const Tvl1Tiled &args, const Assignment &job, const Patch &patch) {
-    const Place place(args.level, job.band);
+    const PatchPosition place(args.level, job.band);
     if (!job.owns(args.level, place)) return;
     float4 *to = job.vector(args, place, (1 - job.now.side) * STATE_PLANES);
     store_state(patch.u, to, args.planes.stride);
@@ -140,7 +140,7 @@ DEVICE void store_patch(const Tvl1Tiled &args, const Assignment &job, const Patc
 KERNEL tvl1_untile(const Tvl1Tiled args) {
     const int x = pixel_x(), y = pixel_y(), pair = image_index();
     if (x >= args.level.flow.width || y >= args.level.flow.height) return;
-    const int first = pair * PAIR_PLANES + args.ledgers[pair].progress.side * STATE_PLANES + y % 4;
+    const int first = pair * PAIR_PLANES + args.pair_states[pair].progress.side * STATE_PLANES + y % 4;
     const auto motion = [&](int plane) {
         return ((const float *)&args.planes.at(plane, x / 4, y / 4))[x % 4] * (1.0f / UNIT);
     };

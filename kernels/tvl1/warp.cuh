@@ -40,7 +40,7 @@ DEVICE bool is_inside(float position, int length) { return position >= -0.5f && 
 // The data term at one pixel as (G.x, G.y, C, -1 / |G|²), with G = 2λθ·g. In this scale the
 // flow moves by G times the clamp of -(C + G·flow) / |G|² to ±½. `frames` has the index of
 // each frame's first pixel.
-DEVICE float4 data_term(const Level &level, int2 frames, int x, int y, float u, float v) {
+DEVICE float4 data_term(const Tvl1Level &level, int2 frames, int x, int y, float u, float v) {
     const int width = level.images.width, height = level.images.height, pitch = level.images.pitch;
     const float to_x = fmaf(u, 1.0f / UNIT, x), to_y = fmaf(v, 1.0f / UNIT, y);
     const float original = level.images.samples[frames.x + y * pitch + x];
@@ -71,13 +71,13 @@ DEVICE float4 data_term(const Level &level, int2 frames, int x, int y, float u, 
 }
 
 // All threads turn the flow that the workers have offered into the band's data term.
-DEVICE void linearise(const Level &level, const int &pair, const Band &band) {
-    meet();
+DEVICE void linearise(const Tvl1Level &level, const int &pair, const Band &band) {
+    barrier();
     // A batch has fewer than 2³¹ pixels.
     const int2 frames = make_int2(level.pairs[pair].x * level.images.stride, level.pairs[pair].y * level.images.stride);
     band.for_each_pixel(level, [&](int x, int y, float4 &data) {
         data = data_term(level, frames, x, y, data.x, data.y);
     });
     __syncwarp();
-    meet();
+    barrier();
 }

@@ -4,12 +4,12 @@
 /// limited to the line.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Sampling {
+pub(crate) struct SampleGrid {
     pub step: f32,
     pub offset: f32,
 }
 
-impl Sampling {
+impl SampleGrid {
     /// Along x and y, with the first samples on top of each other.
     pub fn from_corner((x, y): (f32, f32)) -> [Self; 2] {
         [x, y].map(|step| Self { step, offset: 0.0 })

@@ -6,48 +6,48 @@ mod warp;
 
 use fearless_simd::Level;
 
-use self::equations::Equations;
-use self::relax::Ring;
+use self::equations::LinearSystem;
+use self::relax::SweepRing;
 use self::warp::{ERRORS, Warper};
 use super::Solver;
 use super::filter::Filter;
-use super::image::Image;
+use super::image::SimdImage;
 use super::vector::MAX_LANES;
-use crate::flow::params::Taps;
+use crate::flow::params::ResizeTaps;
 use crate::flow::{BroxParams, Cancel, Frame, Result, Size};
 
 /// Lines are split by colour two vectors at a time, so they need room for one more.
 const MARGIN: usize = 2 * MAX_LANES;
 
-pub struct Brox {
+pub struct CpuBrox {
     params: BroxParams,
     sizes: Vec<Size>,
     level: Level,
     /// u and v at the start of a level.
-    start: Image,
+    start: SimdImage,
     /// u + p and v + q as of the last round, with the edges extended.
-    flow: Image,
-    errors: Image,
+    flow: SimdImage,
+    errors: SimdImage,
     /// A row on its way through [`resize`](Self::resize).
-    line: Image,
+    line: SimdImage,
     warper: Warper,
-    equations: Equations,
-    ring: Ring,
+    equations: LinearSystem,
+    ring: SweepRing,
 }
 
-impl Brox {
+impl CpuBrox {
     pub fn new(params: BroxParams, size: Size, level: Level) -> Self {
         Self {
             params,
             sizes: params.levels(size),
             level,
-            start: Image::reserve(size, 2, MARGIN),
-            flow: Image::reserve(size, 2, MARGIN),
-            errors: Image::reserve(size, ERRORS, 1),
-            line: Image::reserve(Size::new(size.width, 1), 1, 1),
+            start: SimdImage::reserve(size, 2, MARGIN),
+            flow: SimdImage::reserve(size, 2, MARGIN),
+            errors: SimdImage::reserve(size, ERRORS, 1),
+            line: SimdImage::reserve(Size::new(size.width, 1), 1, 1),
             warper: Warper::reserve(level, size),
-            equations: Equations::reserve(&params, size.width),
-            ring: Ring::reserve(&params, size),
+            equations: LinearSystem::reserve(&params, size.width),
+            ring: SweepRing::reserve(&params, size),
         }
     }
 
@@ -74,11 +74,11 @@ impl Brox {
     /// Fills `out`, which has its shape already, with `factor` times `source`, and extends its
     /// edges. `taps` gets the index of a new sample and the old length.
     fn resize(
-        (level, cancel, line): (Level, &Cancel, &mut Image),
-        source: &Image,
-        taps: impl Fn(usize, usize) -> Taps,
+        (level, cancel, line): (Level, &Cancel, &mut SimdImage),
+        source: &SimdImage,
+        taps: impl Fn(usize, usize) -> ResizeTaps,
         factor: f32,
-        out: &mut Image,
+        out: &mut SimdImage,
     ) -> Result<()> {
         let (from, to) = (source.size(), out.size());
         let columns: Vec<_> = (0..to.width).map(|x| taps(x, from.width)).collect();
@@ -105,12 +105,12 @@ impl Brox {
     }
 }
 
-impl Solver for Brox {
-    fn reserve_pyramid(&self) -> Vec<Image> {
-        self.sizes.iter().map(|&size| Image::reserve(size, 1, 1)).collect()
+impl Solver for CpuBrox {
+    fn reserve_pyramid(&self) -> Vec<SimdImage> {
+        self.sizes.iter().map(|&size| SimdImage::reserve(size, 1, 1)).collect()
     }
 
-    fn prepare(&mut self, frame: &Frame, pyramid: &mut [Image], cancel: &Cancel) -> Result<()> {
+    fn prepare(&mut self, frame: &Frame, pyramid: &mut [SimdImage], cancel: &Cancel) -> Result<()> {
         pyramid[0].load_frame(frame, BroxParams::GREY_SCALE);
         for k in 1..pyramid.len() {
             let (larger, smaller) = pyramid.split_at_mut(k);
@@ -122,7 +122,7 @@ impl Solver for Brox {
         Ok(())
     }
 
-    fn solve(&mut self, a: &[Image], b: &[Image], cancel: &Cancel) -> Result<&Image> {
+    fn solve(&mut self, a: &[SimdImage], b: &[SimdImage], cancel: &Cancel) -> Result<&SimdImage> {
         for (k, (a, b)) in a.iter().zip(b).rev().enumerate() {
             if k == 0 {
                 self.start.reset(a.size(), 2);
@@ -144,7 +144,7 @@ impl Solver for Brox {
     }
 
     fn bytes(&self) -> usize {
-        let images = [&self.start, &self.flow, &self.errors, &self.line].map(Image::bytes);
+        let images = [&self.start, &self.flow, &self.errors, &self.line].map(SimdImage::bytes);
         let parts = self.warper.bytes() + self.equations.bytes() + self.ring.bytes();
         images.iter().sum::<usize>() + parts
     }

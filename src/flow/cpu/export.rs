@@ -2,10 +2,10 @@
 
 use fearless_simd::{Level, dispatch};
 
-use super::image::Image;
+use super::image::SimdImage;
 use crate::flow::{Field, FieldKind, Flow, Plane, QuantisedFlow};
 
-pub fn export(level: Level, flow: &Image, kind: FieldKind) -> Field {
+pub fn export(level: Level, flow: &SimdImage, kind: FieldKind) -> Field {
     let size = flow.size();
     let lines = |channel| (0..size.height).map(move |y| flow.line(y, channel, 0, size.width));
     match kind {

@@ -14,11 +14,11 @@ use self::equations::Equations;
 use self::expand::Expander;
 use self::window::WindowMeans;
 use super::Solver;
-use super::image::Image;
+use super::image::SimdImage;
 use super::resample::Resampler;
 use super::shrink::Shrinker;
 use super::vector::{flush_tiny, span, splat, store};
-use crate::flow::filters::{DETERMINANT_BIAS, Sampling};
+use crate::flow::filters::{DETERMINANT_BIAS, SampleGrid};
 use crate::flow::params::FarnebackLevel;
 use crate::flow::{Cancel, FarnebackParams, Frame, Result, Size};
 
@@ -29,14 +29,14 @@ const TERMS: usize = 5;
 /// next. Motion beyond this many pixels starts again from 0, long before it could overflow.
 const MAX_MOTION: f32 = 1e9;
 
-pub struct Farneback {
+pub struct CpuFarneback {
     params: FarnebackParams,
     levels: Vec<FarnebackLevel>,
     level: Level,
     /// Holds the frame while one is prepared.
-    flow: Image,
+    flow: SimdImage,
     /// A level's image while a frame is prepared, and the smaller flow between levels.
-    spare: Image,
+    spare: SimdImage,
     shrinker: Shrinker,
     expander: Expander,
     equations: Equations,
@@ -44,7 +44,7 @@ pub struct Farneback {
     resampler: Resampler,
 }
 
-impl Farneback {
+impl CpuFarneback {
     pub fn new(params: FarnebackParams, size: Size, level: Level) -> Self {
         let levels = params.pyramid(size);
         let second = levels.get(1).map_or(Size::new(1, 1), |second| second.size);
@@ -52,8 +52,8 @@ impl Farneback {
         Self {
             params,
             level,
-            flow: Image::reserve(size, 2, 1),
-            spare: Image::reserve(size, 1, 1).or(second, 2),
+            flow: SimdImage::reserve(size, 2, 1),
+            spare: SimdImage::reserve(size, 1, 1).or(second, 2),
             shrinker: Shrinker::reserve(level, size.width, taps),
             expander: Expander::reserve(level, &params, size.width),
             equations: Equations::reserve(size.width),
@@ -63,7 +63,7 @@ impl Farneback {
         }
     }
 
-    fn iterate(&mut self, [a, b]: [&Image; 2], cancel: &Cancel) -> Result<()> {
+    fn iterate(&mut self, [a, b]: [&SimdImage; 2], cancel: &Cancel) -> Result<()> {
         let Self { flow, equations, window, .. } = self;
         let (size, radius, frames) = (flow.size(), window.radius(), [a.view(), b.view()]);
         window.start(size.width);
@@ -87,17 +87,17 @@ impl Farneback {
     }
 }
 
-impl Solver for Farneback {
-    fn reserve_pyramid(&self) -> Vec<Image> {
-        self.levels.iter().map(|level| Image::reserve(level.size, TERMS, 1)).collect()
+impl Solver for CpuFarneback {
+    fn reserve_pyramid(&self) -> Vec<SimdImage> {
+        self.levels.iter().map(|level| SimdImage::reserve(level.size, TERMS, 1)).collect()
     }
 
-    fn prepare(&mut self, frame: &Frame, pyramid: &mut [Image], cancel: &Cancel) -> Result<()> {
+    fn prepare(&mut self, frame: &Frame, pyramid: &mut [SimdImage], cancel: &Cancel) -> Result<()> {
         self.flow.load_frame(frame, 1.0);
         for (level, expansion) in self.levels.iter().zip(pyramid) {
             cancel.check()?;
             self.spare.reshape(level.size, 1);
-            let sampling = Sampling::from_corner(frame.size().ratios_to(level.size));
+            let sampling = SampleGrid::from_corner(frame.size().ratios_to(level.size));
             self.shrinker.shrink(&self.flow, &level.blur, sampling, &mut self.spare);
             expansion.reshape(level.size, TERMS);
             for y in 0..level.size.height {
@@ -108,13 +108,13 @@ impl Solver for Farneback {
         Ok(())
     }
 
-    fn solve(&mut self, a: &[Image], b: &[Image], cancel: &Cancel) -> Result<&Image> {
+    fn solve(&mut self, a: &[SimdImage], b: &[SimdImage], cancel: &Cancel) -> Result<&SimdImage> {
         for (k, (a, b)) in a.iter().zip(b).rev().enumerate() {
             let size = a.size();
             if k == 0 {
                 self.flow.reset(size, 2);
             } else {
-                let sampling = Sampling::from_corner(self.flow.size().ratios_to(size));
+                let sampling = SampleGrid::from_corner(self.flow.size().ratios_to(size));
                 let factors = [self.params.level_ratio(); 2];
                 self.resampler.enlarge(&mut self.flow, size, (sampling, factors), &mut self.spare);
             }
@@ -135,7 +135,7 @@ impl Solver for Farneback {
 
 /// Sets the flow of row `y` from the window's means.
 #[inline(always)]
-fn solve_row<S: Simd>(simd: S, window: &WindowMeans, y: usize, flow: &mut Image) {
+fn solve_row<S: Simd>(simd: S, window: &WindowMeans, y: usize, flow: &mut SimdImage) {
     let len = span(simd, flow.size().width);
     let out = flow.lines_mut::<2>(y, len);
     // A factor on all terms cancels, if the bias has it too.

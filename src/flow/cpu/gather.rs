@@ -3,7 +3,7 @@
 //!
 //! Flow is smooth, so neighbouring pixels move by nearly the same amount. One lane's motion is
 //! rounded to whole pixels, and plain loads around that shift serve every lane whose motion is
-//! within a pixel of it. Lanes that are left over get another round. A [`Guess`] keeps a shift for
+//! within a pixel of it. Lanes that are left over get another round. A [`CachedShift`] keeps a shift for
 //! the same columns of later rows, with all that follows from it.
 
 use fearless_simd::prelude::*;
@@ -15,7 +15,7 @@ use super::vector::{MAX_LANES, columns, lanes, load, look_up, splat};
 const WINDOW_REACH: isize = MAX_LANES as isize / 2 - 1;
 
 /// The lanes of one vector that are still to be read.
-pub struct Rounds<S: Simd> {
+pub struct GatherRounds<S: Simd> {
     simd: S,
     x: usize,
     /// How far each lane's position is from its own column, and from row 0.
@@ -24,7 +24,7 @@ pub struct Rounds<S: Simd> {
 }
 
 /// A shift by whole pixels, and the lanes that it serves.
-pub struct Round<S: Simd> {
+pub struct GatherRound<S: Simd> {
     /// The column to which the shift carries lane 0.
     pub column: isize,
     pub row: isize,
@@ -33,7 +33,7 @@ pub struct Round<S: Simd> {
     pub served: S::mask32s,
 }
 
-impl<S: Simd> Rounds<S> {
+impl<S: Simd> GatherRounds<S> {
     /// For the vector that starts at column `x`, whose `wanted` lanes read at `position`.
     #[inline(always)]
     pub fn new(simd: S, x: usize, position: [S::f32s; 2], wanted: S::mask32s) -> Self {
@@ -44,18 +44,18 @@ impl<S: Simd> Rounds<S> {
     /// The one round with this `shift`, if that serves all lanes. Its addresses do not depend on
     /// the motion, so the processor can start on the loads early.
     #[inline(always)]
-    fn all_with(&self, shift: [isize; 2], reach: f32, width: usize) -> Option<Round<S>> {
+    fn all_with(&self, shift: [isize; 2], reach: f32, width: usize) -> Option<GatherRound<S>> {
         let rest = [self.offsets[0] - shift[0] as f32, self.offsets[1] - shift[1] as f32];
         let served = rest[0].abs().simd_le(reach) & rest[1].abs().simd_le(1.0);
         let column = self.x as isize + shift[0];
         let fits =
             self.pending & !served.to_bitmask() == 0 && (-1..width as isize).contains(&column);
-        fits.then_some(Round { column, row: shift[1], rest, served })
+        fits.then_some(GatherRound { column, row: shift[1], rest, served })
     }
 
     /// The next round. It serves lanes within `reach` pixels of its shift along x, and 1 along y.
     #[inline(always)]
-    pub fn next(&mut self, reach: f32) -> Option<Round<S>> {
+    pub fn next(&mut self, reach: f32) -> Option<GatherRound<S>> {
         if self.pending == 0 {
             return None;
         }
@@ -73,7 +73,7 @@ impl<S: Simd> Rounds<S> {
         let served = rest[0].abs().simd_le(reach) & rest[1].abs().simd_le(1.0);
         self.pending &= !(served.to_bitmask() | 1 << leader);
         let column = self.x as isize + shift[0] as isize;
-        Some(Round { column, row: shift[1] as isize, rest, served })
+        Some(GatherRound { column, row: shift[1] as isize, rest, served })
     }
 }
 
@@ -102,7 +102,7 @@ pub fn bilinear<S: Simd, const N: usize>(
 ) -> [S::f32s; N] {
     let reach = reach::<S>() as f32;
     let mut values = [splat(simd, 0.0); N];
-    let mut rounds = Rounds::new(simd, x, position, wanted);
+    let mut rounds = GatherRounds::new(simd, x, position, wanted);
     if let Some(round) = rounds.all_with(*shift, reach, image.size.width) {
         return read(simd, image, &round);
     }
@@ -119,7 +119,7 @@ pub fn bilinear<S: Simd, const N: usize>(
 /// A shift that is likely to serve the vector at some column, in whatever row. All that does not
 /// depend on the row is worked out once.
 #[derive(Clone, Copy)]
-pub struct Guess {
+pub struct CachedShift {
     /// In pixels along x and y.
     pub shift: [i32; 2],
     /// The same, or infinite if the vector cannot be read in the short way.
@@ -128,7 +128,7 @@ pub struct Guess {
     offset: isize,
 }
 
-impl Guess {
+impl CachedShift {
     /// No shift, and not to be read in the short way.
     pub const NONE: Self = Self { shift: [0; 2], whole: [f32::INFINITY; 2], offset: 0 };
 
@@ -195,7 +195,7 @@ const fn reach<S: Simd>() -> isize {
 }
 
 #[inline(always)]
-fn read<S: Simd, const N: usize>(simd: S, image: &View<N>, round: &Round<S>) -> [S::f32s; N] {
+fn read<S: Simd, const N: usize>(simd: S, image: &View<N>, round: &GatherRound<S>) -> [S::f32s; N] {
     let first = match lanes::<S>() {
         MAX_LANES => (round.column - WINDOW_REACH).max(-(MAX_LANES as isize)),
         _ => round.column - 1,
@@ -270,16 +270,16 @@ mod tests {
     use fearless_simd::dispatch;
 
     use super::*;
-    use crate::flow::cpu::image::Image;
+    use crate::flow::cpu::image::SimdImage;
     use crate::flow::{Frame, Size};
     use crate::simd::SimdLevel;
 
     /// Tries a guess at a random vector, and tells whether it was used.
     #[inline(always)]
-    fn try_guess<S: Simd>(simd: S, rng: &mut Rng) -> bool {
+    fn try_cached_shift<S: Simd>(simd: S, rng: &mut Rng) -> bool {
         let size = Size::new(rng.usize(1..100), rng.usize(1..20));
         let frame = Frame::from_fn(size, |_, _| rng.u8(..));
-        let mut image = Image::reserve(size, 1, 1);
+        let mut image = SimdImage::reserve(size, 1, 1);
         image.load_frame(&frame, 1.0);
         let image = image.view::<1>();
         let (x, y) =
@@ -289,8 +289,8 @@ mod tests {
             let (shift, spread) = (rng.i32(-16..=16), rng.i32(0..=4 * reach + 1));
             S::f32s::from_fn(simd, |_| (shift + rng.i32(-spread..=spread)) as f32 / 4.0)
         });
-        let guess = Guess::new(simd, &image, x, motion);
-        let Some([values]) = guess.read(simd, (&image, image.row(y as isize)), motion) else {
+        let cached = CachedShift::new(simd, &image, x, motion);
+        let Some([values]) = cached.read(simd, (&image, image.row(y as isize)), motion) else {
             return false;
         };
         for lane in 0..lanes::<S>() {
@@ -308,12 +308,11 @@ mod tests {
     }
 
     #[test]
-    fn a_guess_reads_exactly_and_only_inside_the_image() {
+    fn a_cached_shift_reads_exactly_and_only_inside_the_image() {
         let mut rng = Rng::with_seed(1);
         for level in SimdLevel::available() {
-            let used =
-                (0..5000).filter(|_| dispatch!(level.level(), simd => try_guess(simd, &mut rng)));
-            assert!(used.count() > 100, "{}", level.name());
+            let mut is_used = || dispatch!(level.level(), simd => try_cached_shift(simd, &mut rng));
+            assert!((0..5000).filter(|_| is_used()).count() > 100, "{}", level.name());
         }
     }
 }

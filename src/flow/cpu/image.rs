@@ -12,7 +12,7 @@ pub const WINDOW: usize = 2 * MAX_LANES;
 ///
 /// Memory is allocated by the first [`reshape`](Self::reshape), so a solver can be built just to
 /// ask for its size. Samples are left over from earlier use until they are written.
-pub struct Image {
+pub struct SimdImage {
     memory: Vec<f32>,
     /// Where the first whole cache line of `memory` starts.
     start: usize,
@@ -24,7 +24,7 @@ pub struct Image {
     channels: usize,
 }
 
-impl Image {
+impl SimdImage {
     /// Room for `channels` channels of `size`, with at least `margin` samples beside each line.
     pub fn reserve(size: Size, channels: usize, margin: usize) -> Self {
         let margin = margin.max(1).next_multiple_of(MAX_LANES);
@@ -273,7 +273,7 @@ impl<'a, const N: usize> View<'a, N> {
     unsafe fn windows_unchecked(&self, index: usize) -> [&'a [f32]; N] {
         let mut windows = self.channels;
         for window in &mut windows {
-            // SAFETY: `Image::view` made every channel `last_window + WINDOW` long.
+            // SAFETY: `SimdImage::view` made every channel `last_window + WINDOW` long.
             *window = unsafe { window.get_unchecked(index..index + WINDOW) };
         }
         windows

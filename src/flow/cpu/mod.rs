@@ -15,7 +15,7 @@ mod vector;
 
 use std::sync::Arc;
 
-use self::image::Image;
+use self::image::SimdImage;
 use super::engine::common_size;
 use super::{Cancel, Engine, Field, FieldKind, Frame, Pair, Params, Result, Size};
 use crate::simd::SimdLevel;
@@ -23,13 +23,13 @@ use crate::simd::SimdLevel;
 /// One algorithm, with the working memory for frames of one size.
 trait Solver: Send {
     /// Room for what [`prepare`](Self::prepare) makes of a frame.
-    fn reserve_pyramid(&self) -> Vec<Image>;
+    fn reserve_pyramid(&self) -> Vec<SimdImage>;
 
     /// Does the work that depends on one frame alone.
-    fn prepare(&mut self, frame: &Frame, pyramid: &mut [Image], cancel: &Cancel) -> Result<()>;
+    fn prepare(&mut self, frame: &Frame, pyramid: &mut [SimdImage], cancel: &Cancel) -> Result<()>;
 
     /// The flow between two prepared frames, as the channels u and v.
-    fn solve(&mut self, a: &[Image], b: &[Image], cancel: &Cancel) -> Result<&Image>;
+    fn solve(&mut self, a: &[SimdImage], b: &[SimdImage], cancel: &Cancel) -> Result<&SimdImage>;
 
     /// The working memory once it is in use, without the pyramids.
     fn bytes(&self) -> usize;
@@ -39,7 +39,7 @@ trait Solver: Send {
 struct Workspace {
     size: Size,
     solver: Box<dyn Solver>,
-    pyramids: [Vec<Image>; 2],
+    pyramids: [Vec<SimdImage>; 2],
 }
 
 /// An engine that uses the core of the thread that calls it.
@@ -58,9 +58,11 @@ impl CpuEngine {
     fn reserve(&self, size: Size) -> Workspace {
         let level = self.simd.level();
         let solver: Box<dyn Solver> = match self.params {
-            Params::Tvl1(params) => Box::new(tvl1::Tvl1::new(params, size, level)),
-            Params::Brox(params) => Box::new(brox::Brox::new(params, size, level)),
-            Params::Farneback(params) => Box::new(farneback::Farneback::new(params, size, level)),
+            Params::Tvl1(params) => Box::new(tvl1::CpuTvl1::new(params, size, level)),
+            Params::Brox(params) => Box::new(brox::CpuBrox::new(params, size, level)),
+            Params::Farneback(params) => {
+                Box::new(farneback::CpuFarneback::new(params, size, level))
+            }
         };
         Workspace { size, pyramids: [(); 2].map(|()| solver.reserve_pyramid()), solver }
     }
@@ -109,7 +111,7 @@ impl Engine for CpuEngine {
             return 0;
         }
         let Workspace { solver, pyramids, .. } = self.reserve(size);
-        solver.bytes() + pyramids.iter().flatten().map(Image::bytes).sum::<usize>()
+        solver.bytes() + pyramids.iter().flatten().map(SimdImage::bytes).sum::<usize>()
     }
 
     fn release(&mut self) {

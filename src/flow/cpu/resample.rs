@@ -3,13 +3,13 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
-use super::image::Image;
+use super::image::SimdImage;
 use super::vector::{MAX_LANES, lanes, load, span, starts, store};
 use crate::flow::Size;
-use crate::flow::filters::Sampling;
+use crate::flow::filters::SampleGrid;
 
 /// The sample before new sample `i` in a line of `len`, and the share of the one after it.
-pub fn locate(i: usize, sampling: Sampling, len: usize) -> (usize, f32) {
+pub fn locate(i: usize, sampling: SampleGrid, len: usize) -> (usize, f32) {
     let position = sampling.position(i).min((len - 1) as f32);
     let before = (position as usize).min(len - 1);
     (before, position - before as f32)
@@ -33,7 +33,7 @@ impl Columns {
     }
 
     /// Prepares for lines of `to` samples, taken from lines of `from`.
-    pub fn aim(&mut self, from: usize, to: usize, sampling: Sampling) {
+    pub fn prepare(&mut self, from: usize, to: usize, sampling: SampleGrid) {
         self.before.clear();
         self.shares.clear();
         for x in 0..to.next_multiple_of(MAX_LANES) {
@@ -44,7 +44,7 @@ impl Columns {
     }
 
     /// Resamples the one line of `source` into `out`, and multiplies by `factor`.
-    pub fn apply(&self, level: Level, source: &Image, factor: f32, out: &mut [f32]) {
+    pub fn apply(&self, level: Level, source: &SimdImage, factor: f32, out: &mut [f32]) {
         // The sample past the end has no share, but a vector's worth more keeps loads inside.
         let line = source.line(0, 0, 0, source.size().width + MAX_LANES);
         dispatch!(level, simd => self.interpolate(simd, line, factor, out));
@@ -76,13 +76,13 @@ impl Columns {
 pub struct Resampler {
     level: Level,
     columns: Columns,
-    line: Image,
+    line: SimdImage,
 }
 
 impl Resampler {
     /// Room for images of up to `width` columns.
     pub fn reserve(level: Level, width: usize) -> Self {
-        let line = Image::reserve(Size::new(width, 1), 1, 1);
+        let line = SimdImage::reserve(Size::new(width, 1), 1, 1);
         Self { level, columns: Columns::reserve(width), line }
     }
 
@@ -94,15 +94,15 @@ impl Resampler {
     /// overwritten.
     pub fn enlarge(
         &mut self,
-        flow: &mut Image,
+        flow: &mut SimdImage,
         to: Size,
-        ([across, down], factors): ([Sampling; 2], [f32; 2]),
-        spare: &mut Image,
+        ([across, down], factors): ([SampleGrid; 2], [f32; 2]),
+        spare: &mut SimdImage,
     ) {
         let from = flow.size();
         spare.copy_from(flow);
         flow.reshape(to, 2);
-        self.columns.aim(from.width, to.width, across);
+        self.columns.prepare(from.width, to.width, across);
         self.line.reshape(Size::new(from.width, 1), 1);
         for y in 0..to.height {
             for (channel, factor) in factors.into_iter().enumerate() {
@@ -118,7 +118,13 @@ impl Resampler {
 
 /// Interpolates between row `top` and the next.
 #[inline(always)]
-fn blend<S: Simd>(simd: S, source: &Image, channel: usize, rows: (usize, f32), line: &mut Image) {
+fn blend<S: Simd>(
+    simd: S,
+    source: &SimdImage,
+    channel: usize,
+    rows: (usize, f32),
+    line: &mut SimdImage,
+) {
     let (top, share) = rows;
     let len = span(simd, source.size().width);
     let above = source.line(top, channel, 0, len);

@@ -3,10 +3,10 @@
 use fearless_simd::Level;
 
 use super::filter::Filter;
-use super::image::Image;
+use super::image::SimdImage;
 use super::resample::{Columns, locate};
 use crate::flow::Size;
-use crate::flow::filters::{Sampling, mirrored};
+use crate::flow::filters::{SampleGrid, mirrored};
 
 /// Blurs and resizes a frame. Only the rows that a level keeps are ever blurred.
 pub struct Shrinker {
@@ -14,7 +14,7 @@ pub struct Shrinker {
     filter: Filter,
     columns: Columns,
     /// A row blurred down the columns, and then along itself too.
-    lines: [Image; 2],
+    lines: [SimdImage; 2],
 }
 
 impl Shrinker {
@@ -25,7 +25,7 @@ impl Shrinker {
             level,
             filter: Filter::with_capacity(taps + 1),
             columns: Columns::reserve(line.width),
-            lines: [taps / 2, 1].map(|margin| Image::reserve(line, 1, margin)),
+            lines: [taps / 2, 1].map(|margin| SimdImage::reserve(line, 1, margin)),
         }
     }
 
@@ -36,10 +36,10 @@ impl Shrinker {
     /// Fills `out`, which has its shape already, and extends its edges.
     pub fn shrink(
         &mut self,
-        frame: &Image,
+        frame: &SimdImage,
         blur: &[f32],
-        [across, down]: [Sampling; 2],
-        out: &mut Image,
+        [across, down]: [SampleGrid; 2],
+        out: &mut SimdImage,
     ) {
         let (from, len) = (frame.size(), frame.padded_width());
         let to = out.size();
@@ -47,7 +47,7 @@ impl Shrinker {
         let [half, blurred] = &mut self.lines;
         half.reshape(Size::new(from.width, 1), 1);
         blurred.reshape(Size::new(from.width, 1), 1);
-        self.columns.aim(from.width, to.width, across);
+        self.columns.prepare(from.width, to.width, across);
         let keeps_columns = (to.width, across.step, across.offset) == (from.width, 1.0, 0.0);
         for y in 0..to.height {
             // Blurring two rows and interpolating between them is one filter with one more tap.

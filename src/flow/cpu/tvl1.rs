@@ -6,40 +6,40 @@ mod warp;
 
 use fearless_simd::Level;
 
-use self::iterate::State;
+use self::iterate::Tvl1Fields;
 use super::Solver;
-use super::image::Image;
+use super::image::SimdImage;
 use super::resample::Resampler;
 use super::shrink::Shrinker;
 use crate::flow::{Cancel, Frame, Result, Size, Tvl1Params};
 
-pub struct Tvl1 {
+pub struct CpuTvl1 {
     params: Tvl1Params,
     sizes: Vec<Size>,
     level: Level,
-    state: State,
+    fields: Tvl1Fields,
     blur: Vec<f32>,
     shrinker: Shrinker,
     resampler: Resampler,
 }
 
-impl Tvl1 {
+impl CpuTvl1 {
     pub fn new(params: Tvl1Params, size: Size, level: Level) -> Self {
         Self {
             params,
             sizes: params.levels(size),
             level,
-            state: State::reserve(size, &params),
+            fields: Tvl1Fields::reserve(size, &params),
             blur: params.blur(),
             shrinker: Shrinker::reserve(level, size.width, params.blur().len()),
             resampler: Resampler::reserve(level, size.width),
         }
     }
 
-    fn solve_level(&mut self, frames: [&Image; 2], cancel: &Cancel) -> Result<()> {
-        self.state.start_level(cancel)?;
+    fn solve_level(&mut self, frames: [&SimdImage; 2], cancel: &Cancel) -> Result<()> {
+        self.fields.start_level(cancel)?;
         for _ in 0..self.params.warps {
-            let State { flow, data, .. } = &mut self.state;
+            let Tvl1Fields { flow, data, .. } = &mut self.fields;
             for y in 0..flow.size().height {
                 cancel.check()?;
                 warp::linearise(self.level, frames, flow, self.params.skip_outside, y, data);
@@ -53,7 +53,7 @@ impl Tvl1 {
         if self.params.median == 1 {
             return Ok(());
         }
-        let State { flow, duals: unfiltered, .. } = &mut self.state;
+        let Tvl1Fields { flow, duals: unfiltered, .. } = &mut self.fields;
         let rows = 0..flow.size().height;
         rows.clone().for_each(|y| flow.extend_edges(y));
         unfiltered.copy_from(flow);
@@ -67,8 +67,8 @@ impl Tvl1 {
     /// Iterates until the stopping rule ends the warp.
     fn converge(&mut self, cancel: &Cancel) -> Result<()> {
         let Tvl1Params { epsilon, iterations, .. } = self.params;
-        let threshold = epsilon * epsilon * self.state.flow.size().area() as f64;
-        let depth = self.state.depth();
+        let threshold = epsilon * epsilon * self.fields.flow.size().area() as f64;
+        let depth = self.fields.depth();
         let (mut credit, mut waiting) = (0.0, 0);
         for n in 0..iterations {
             let checked = epsilon > 0.0 && n % 2 == 1 && credit < threshold;
@@ -76,7 +76,7 @@ impl Tvl1 {
             // The rule needs nothing from an unchecked iteration, so these wait to share a pass.
             waiting += 1;
             if checked || waiting == depth || n + 1 == iterations {
-                let change = self.state.iterate(self.level, waiting, checked, cancel)?;
+                let change = self.fields.iterate(self.level, waiting, checked, cancel)?;
                 waiting = 0;
                 if checked {
                     credit = change;
@@ -90,12 +90,12 @@ impl Tvl1 {
     }
 }
 
-impl Solver for Tvl1 {
-    fn reserve_pyramid(&self) -> Vec<Image> {
-        self.sizes.iter().map(|&size| Image::reserve(size, 1, warp::MARGIN)).collect()
+impl Solver for CpuTvl1 {
+    fn reserve_pyramid(&self) -> Vec<SimdImage> {
+        self.sizes.iter().map(|&size| SimdImage::reserve(size, 1, warp::MARGIN)).collect()
     }
 
-    fn prepare(&mut self, frame: &Frame, pyramid: &mut [Image], cancel: &Cancel) -> Result<()> {
+    fn prepare(&mut self, frame: &Frame, pyramid: &mut [SimdImage], cancel: &Cancel) -> Result<()> {
         pyramid[0].load_frame(frame, 1.0);
         for k in 1..pyramid.len() {
             cancel.check()?;
@@ -107,10 +107,10 @@ impl Solver for Tvl1 {
         Ok(())
     }
 
-    fn solve(&mut self, a: &[Image], b: &[Image], cancel: &Cancel) -> Result<&Image> {
+    fn solve(&mut self, a: &[SimdImage], b: &[SimdImage], cancel: &Cancel) -> Result<&SimdImage> {
         let count = self.sizes.len();
         for (k, (a, b)) in a.iter().zip(b).enumerate().rev() {
-            let State { flow, duals, .. } = &mut self.state;
+            let Tvl1Fields { flow, duals, .. } = &mut self.fields;
             if k + 1 == count {
                 flow.reset(a.size(), 2);
             } else {
@@ -122,10 +122,10 @@ impl Solver for Tvl1 {
                 self.take_median(cancel)?;
             }
         }
-        Ok(&self.state.flow)
+        Ok(&self.fields.flow)
     }
 
     fn bytes(&self) -> usize {
-        self.state.bytes() + self.shrinker.bytes() + self.resampler.bytes()
+        self.fields.bytes() + self.shrinker.bytes() + self.resampler.bytes()
     }
 }

@@ -2,12 +2,12 @@
 
 use super::CudaError;
 use super::arena::{Address, Arena, Stack};
-use super::device::{Device, Kernel};
-use super::engine::{Algorithm, Batch, Shape};
+use super::context::{GpuContext, Kernel};
+use super::engine::{Algorithm, BatchShape, GpuBatch};
 use super::field::FlowStack;
-use super::limits::Demand;
-use super::stream::{Grid, Stream};
-use crate::flow::params::Taps;
+use super::peak::Demand;
+use super::stream::{CudaStream, Grid};
+use crate::flow::params::ResizeTaps;
 use crate::flow::{BroxParams, Result, Size};
 
 /// `SYSTEM_PLANES` in `kernels/brox/system.cuh`.
@@ -18,14 +18,14 @@ const TILE: usize = 64;
 const SWEEPS_PER_LAUNCH: usize = 5;
 
 #[repr(C)]
-struct Base {
+struct BroxBase {
     frames: Stack<u8>,
     to: Stack<f32>,
     grey_scale: f32,
 }
 
 #[repr(C)]
-struct Resize<T> {
+struct BroxResize<T> {
     from: Stack<T>,
     to: Stack<T>,
     table: Address<f32>,
@@ -43,7 +43,7 @@ struct Derivatives {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Level {
+struct BroxLevel {
     frames: Derivatives,
     pairs: Address<[i32; 2]>,
     flow: FlowStack,
@@ -57,7 +57,7 @@ struct Level {
 }
 
 #[repr(C)]
-struct Sweeps {
+struct BroxSweeps {
     system: Stack<f32>,
     from: FlowStack,
     to: FlowStack,
@@ -65,20 +65,20 @@ struct Sweeps {
     keep: f32,
 }
 
-pub struct Brox {
+pub struct CudaBrox {
     params: BroxParams,
-    base: Kernel<Base>,
-    shrink: Kernel<Resize<f32>>,
-    enlarge: Kernel<Resize<[f32; 2]>>,
+    base: Kernel<BroxBase>,
+    shrink: Kernel<BroxResize<f32>>,
+    enlarge: Kernel<BroxResize<[f32; 2]>>,
     derivatives: [Kernel<Derivatives>; 2],
-    warp: Kernel<Level>,
-    system: Kernel<Level>,
-    sweep: Kernel<Sweeps>,
-    add_step: Kernel<Level>,
+    warp: Kernel<BroxLevel>,
+    system: Kernel<BroxLevel>,
+    sweep: Kernel<BroxSweeps>,
+    add_step: Kernel<BroxLevel>,
 }
 
 /// Apart from the pyramid, each buffer has room for the full size and serves every level in turn.
-pub struct Buffers {
+pub struct BroxBuffers {
     /// From the full size down.
     pyramid: Vec<Stack<f32>>,
     /// The taps from each level to the next smaller one and back.
@@ -96,26 +96,26 @@ fn whole_patches(size: Size) -> Size {
     Size::new(size.width.next_multiple_of(4), size.height.next_multiple_of(4))
 }
 
-/// Appends what `Resize` in `kernels/brox/images.cuh` reads. Returns where that starts, and the
+/// Appends what `BroxResize` in `kernels/brox/images.cuh` reads. Returns where that starts, and the
 /// number of taps.
 fn append_table(
     tables: &mut Vec<f32>,
     [from, to]: [Size; 2],
-    taps: impl Fn(usize, usize) -> Taps,
+    taps: impl Fn(usize, usize) -> ResizeTaps,
 ) -> (usize, i32) {
     let columns = (0..to.width).map(|x| taps(x, from.width));
     let lines: Vec<_> = columns.chain((0..to.height).map(|y| taps(y, from.height))).collect();
     let (start, most) = (tables.len(), lines.iter().fold(0, |n, line| line.weights.len().max(n)));
-    for Taps { first, weights } in lines {
+    for ResizeTaps { first, weights } in lines {
         tables.push(first as f32);
         tables.extend(weights.into_iter().chain(std::iter::repeat(0.0)).take(most));
     }
     (start, most as i32)
 }
 
-impl Brox {
-    pub fn load(device: &Device, params: BroxParams) -> Result<Self, CudaError> {
-        let module = device.load("Brox", include_str!("../../../kernels/ptx/brox.ptx"))?;
+impl CudaBrox {
+    pub fn load(context: &GpuContext, params: BroxParams) -> Result<Self, CudaError> {
+        let module = context.load("Brox", include_str!("../../../kernels/ptx/brox.ptx"))?;
         Ok(Self {
             params,
             base: module.kernel("brox_base")?,
@@ -133,18 +133,23 @@ impl Brox {
     }
 
     /// An upper limit on the floats in the tables of these levels.
-    fn table_room(&self, sizes: &[Size]) -> usize {
+    fn table_capacity(&self, sizes: &[Size]) -> usize {
         let most_taps = (2.0 * self.params.level_ratio()) as usize + 3;
         sizes.iter().map(|size| 2 * (size.width + size.height) * (1 + most_taps)).sum()
     }
 
-    fn solve_level(&self, stream: &mut Stream, batch: &Batch<Buffers>, k: usize) -> Result<()> {
+    fn solve_level(
+        &self,
+        stream: &mut CudaStream,
+        batch: &GpuBatch<BroxBuffers>,
+        k: usize,
+    ) -> Result<()> {
         let (buffers, images) = (&batch.buffers, batch.buffers.pyramid[k]);
-        let (size, Shape { frames, pairs, .. }) = (images.size(), batch.shape);
+        let (size, BatchShape { frames, pairs, .. }) = (images.size(), batch.shape);
         let (padded, params) = (whole_patches(size), &self.params);
         let (first, second) = (Stack::new(buffers.first, size), Stack::new(buffers.second, size));
         let [step, mut spare] = buffers.steps.map(|step| Stack::new(step, padded));
-        let mut level = Level {
+        let mut level = BroxLevel {
             frames: Derivatives { images, first, second },
             pairs: batch.pairs,
             flow: Stack::new(buffers.flows[k % 2], size),
@@ -175,7 +180,7 @@ impl Brox {
                 };
                 let grid = Grid::new([tiles(padded.width), tiles(padded.height), pairs], 256);
                 let (system, from, keep) = (level.system, level.step, 1.0 - level.omega);
-                let arguments = Sweeps { system, from, to: spare, sweeps: sweeps as i32, keep };
+                let arguments = BroxSweeps { system, from, to: spare, sweeps: sweeps as i32, keep };
                 stream.launch(&self.sweep, grid, arguments)?;
                 std::mem::swap(&mut level.step, &mut spare);
             }
@@ -184,16 +189,16 @@ impl Brox {
     }
 }
 
-impl Algorithm for Brox {
-    type Buffers = Buffers;
+impl Algorithm for CudaBrox {
+    type Buffers = BroxBuffers;
 
-    fn reserve(&self, arena: &mut Arena, shape: Shape) -> Buffers {
+    fn reserve(&self, arena: &mut Arena, shape: BatchShape) -> BroxBuffers {
         let sizes = self.params.levels(shape.size);
         let [frames, pairs] = [shape.frames, shape.pairs].map(|count| count * shape.size.area());
         let padded = shape.pairs * whole_patches(shape.size).area();
-        Buffers {
+        BroxBuffers {
             pyramid: sizes.iter().map(|&size| arena.stack(size, shape.frames)).collect(),
-            tables: arena.take(self.table_room(&sizes)),
+            tables: arena.take(self.table_capacity(&sizes)),
             first: arena.take(frames),
             second: arena.take(frames),
             flows: [0, 1].map(|i| arena.take(sizes.get(i).map_or(0, |s| s.area()) * shape.pairs)),
@@ -203,7 +208,7 @@ impl Algorithm for Brox {
         }
     }
 
-    fn demand(&self, shape: Shape, _: u64) -> Demand {
+    fn demand(&self, shape: BatchShape, _: u64) -> Demand {
         // A round makes its system from the errors, the flow and the step. A launch of sweeps
         // reads the system, and reads and writes the step.
         let (system, launches) =
@@ -213,8 +218,8 @@ impl Algorithm for Brox {
         Demand::Bytes((round * pixels * self.params.rounds * shape.pairs) as f64)
     }
 
-    fn solve(&self, stream: &mut Stream, batch: &Batch<Buffers>) -> Result<FlowStack> {
-        let (Shape { size, frames, pairs }, buffers) = (batch.shape, &batch.buffers);
+    fn solve(&self, stream: &mut CudaStream, batch: &GpuBatch<BroxBuffers>) -> Result<FlowStack> {
+        let (BatchShape { size, frames, pairs }, buffers) = (batch.shape, &batch.buffers);
         let pyramid = &buffers.pyramid;
         let sizes: Vec<_> = pyramid.iter().map(Stack::size).collect();
         let (mut tables, mut shrinking, mut enlarging) = (Vec::new(), Vec::new(), Vec::new());
@@ -223,15 +228,15 @@ impl Algorithm for Brox {
             shrinking.push(append_table(&mut tables, down, |i, n| self.params.shrinking(i, n)));
             enlarging.push(append_table(&mut tables, up, |i, n| self.params.enlarging(i, n)));
         }
-        assert!(tables.len() <= self.table_room(&sizes), "the taps of {size} have no room");
+        assert!(tables.len() <= self.table_capacity(&sizes), "the taps of {size} have no room");
         stream.upload_table(&tables, buffers.tables)?;
 
         let grey_scale = BroxParams::GREY_SCALE;
-        let base = Base { frames: batch.frames, to: pyramid[0], grey_scale };
+        let base = BroxBase { frames: batch.frames, to: pyramid[0], grey_scale };
         stream.launch(&self.base, Grid::pixels(size, frames), base)?;
         for (k, (start, taps)) in shrinking.into_iter().enumerate() {
             let (from, to, table) = (pyramid[k], pyramid[k + 1], buffers.tables.skip(start));
-            let shrink = Resize { from, to, table, taps, factor: 1.0 };
+            let shrink = BroxResize { from, to, table, taps, factor: 1.0 };
             stream.launch(&self.shrink, Grid::pixels(to.size(), frames), shrink)?;
         }
 
@@ -239,7 +244,7 @@ impl Algorithm for Brox {
         for k in (0..sizes.len()).rev() {
             if let Some(&(start, taps)) = enlarging.get(k) {
                 let (table, factor) = (buffers.tables.skip(start), self.params.level_ratio());
-                let enlarge = Resize { from: flow(k + 1), to: flow(k), table, taps, factor };
+                let enlarge = BroxResize { from: flow(k + 1), to: flow(k), table, taps, factor };
                 stream.launch(&self.enlarge, Grid::pixels(sizes[k], pairs), enlarge)?;
             } else {
                 stream.clear(flow(k).samples, sizes[k].area() * pairs)?;

@@ -8,9 +8,9 @@ use bytemuck::Pod;
 
 use super::arena::{Address, Arena, Stack};
 use super::field::{FieldKernels, FlowStack};
-use super::limits::{Demand, Limits};
-use super::pool::{Pool, block_bytes};
-use super::stream::{Pinned, Stream};
+use super::peak::{Demand, PeakRates};
+use super::pool::{DeviceMemoryPool, allocation_bytes};
+use super::stream::{CudaStream, PinnedMemory};
 use super::{CudaError, Gpu};
 use crate::flow::engine::common_size;
 use crate::flow::{
@@ -19,33 +19,33 @@ use crate::flow::{
 };
 
 /// Engines per GPU. While some copy or wait for their slowest pair, the others fill the GPU.
-pub const LANES: usize = 8;
+pub const STREAM_WORKERS: usize = 8;
 /// So many batches should fit in device memory. The other lanes are busy on the host, or wait.
 const BATCHES_ON_DEVICE: usize = 4;
 /// A batch has about this many pixels.
 const BATCH_PIXELS: usize = 64 * 340 * 256;
 /// Where memory allows, a batch has at least 8 pairs, so that most frames serve two of them.
 const BATCH_PAIRS: (usize, usize) = (8, 256);
-/// The room of [`Batch::work`], which keeps the fields after it aligned.
+/// The room of [`GpuBatch::work`], which keeps the fields after it aligned.
 const WORK_BYTES: usize = 128;
 
 /// What the buffers of a batch depend on.
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct BatchShape {
     pub size: Size,
     pub frames: usize,
     pub pairs: usize,
 }
 
-impl Shape {
+impl BatchShape {
     fn field_bytes(self, kind: FieldKind) -> usize {
         self.size.area() * self.pairs * kind.bytes_per_pixel()
     }
 }
 
 /// All the device memory of one batch: its input, the algorithm's working memory, and its output.
-pub struct Batch<B> {
-    pub shape: Shape,
+pub struct GpuBatch<B> {
+    pub shape: BatchShape,
     pub frames: Stack<u8>,
     /// The indices of each pair's two frames.
     pub pairs: Address<[i32; 2]>,
@@ -59,33 +59,33 @@ pub trait Algorithm: Send + Sync {
     type Buffers;
 
     /// Takes the working memory for a batch.
-    fn reserve(&self, arena: &mut Arena, shape: Shape) -> Self::Buffers;
+    fn reserve(&self, arena: &mut Arena, shape: BatchShape) -> Self::Buffers;
 
     /// What a batch needed, given the `work` that its kernels counted.
-    fn demand(&self, shape: Shape, work: u64) -> Demand;
+    fn demand(&self, shape: BatchShape, work: u64) -> Demand;
 
     /// Queues the work, and returns where the flow will be.
-    fn solve(&self, stream: &mut Stream, batch: &Batch<Self::Buffers>) -> Result<FlowStack>;
+    fn solve(&self, stream: &mut CudaStream, batch: &GpuBatch<Self::Buffers>) -> Result<FlowStack>;
 }
 
 pub struct CudaEngine<A> {
     algorithm: Arc<A>,
     field: Arc<FieldKernels>,
-    pool: Arc<Pool>,
-    stream: Stream,
+    pool: Arc<DeviceMemoryPool>,
+    stream: CudaStream,
     /// Holds the frames on their way up, and then the fields on their way down.
-    staging: Option<Pinned>,
-    limits: Limits,
+    staging: Option<PinnedMemory>,
+    peak: PeakRates,
     least_time: Option<LeastTime>,
 }
 
 /// The distinct frames of some pairs, and each pair's indices into them.
-struct Frames<'a> {
+struct DistinctFrames<'a> {
     distinct: Vec<&'a Frame>,
     indices: Vec<[i32; 2]>,
 }
 
-impl<'a> Frames<'a> {
+impl<'a> DistinctFrames<'a> {
     fn of(pairs: &'a [Pair]) -> Self {
         let (mut distinct, mut known) = (Vec::new(), HashMap::new());
         let mut index = |frame: &'a Arc<Frame>| {
@@ -98,13 +98,13 @@ impl<'a> Frames<'a> {
         Self { distinct, indices }
     }
 
-    fn shape(&self) -> Shape {
+    fn shape(&self) -> BatchShape {
         let size = self.distinct[0].size();
-        Shape { size, frames: self.distinct.len(), pairs: self.indices.len() }
+        BatchShape { size, frames: self.distinct.len(), pairs: self.indices.len() }
     }
 
     /// Where the indices and the pixels lie in `staging`.
-    fn places(shape: Shape, staging: &mut [u8]) -> (&mut [u8], &mut [u8]) {
+    fn places(shape: BatchShape, staging: &mut [u8]) -> (&mut [u8], &mut [u8]) {
         let (indices, rest) = staging.split_at_mut(shape.pairs * size_of::<[i32; 2]>());
         (indices, &mut rest[..shape.frames * shape.size.area()])
     }
@@ -127,63 +127,69 @@ fn staging_bytes(size: Size, pairs: usize, kind: FieldKind) -> usize {
 impl<A: Algorithm> CudaEngine<A> {
     pub fn new(gpu: &Gpu, algorithm: Arc<A>) -> Result<Self, CudaError> {
         let (field, pool) = (gpu.field.clone(), gpu.pool.clone());
-        let (stream, limits) = (Stream::new(gpu.device.clone())?, Limits::of(&gpu.device)?);
-        Ok(Self { algorithm, field, pool, stream, staging: None, limits, least_time: None })
+        let (stream, peak) = (CudaStream::new(gpu.context.clone())?, PeakRates::of(&gpu.context)?);
+        Ok(Self { algorithm, field, pool, stream, staging: None, peak, least_time: None })
     }
 
-    fn reserve(&self, arena: &mut Arena, shape: Shape, kind: FieldKind) -> Batch<A::Buffers> {
+    fn reserve(
+        &self,
+        arena: &mut Arena,
+        shape: BatchShape,
+        kind: FieldKind,
+    ) -> GpuBatch<A::Buffers> {
         let frames = arena.stack(shape.size, shape.frames);
         // The count of work comes down in one copy with the fields.
         let results = arena.take::<u8>(WORK_BYTES + shape.field_bytes(kind));
         let (pairs, work) = (arena.take(shape.pairs), results.cast());
-        Batch { shape, frames, pairs, work, buffers: self.algorithm.reserve(arena, shape) }
+        GpuBatch { shape, frames, pairs, work, buffers: self.algorithm.reserve(arena, shape) }
     }
 
     /// Runs one batch, or returns `None` if there is no memory for so many pairs.
     fn try_batch(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Option<Vec<Field>>> {
-        let frames = Frames::of(pairs);
+        let frames = DistinctFrames::of(pairs);
         let shape = frames.shape();
         let lengths = Arena::measure(|arena| self.reserve(arena, shape, kind));
         let needed = staging_bytes(shape.size, shape.pairs, kind);
         let kept =
             self.staging.take().and_then(|mut old| (old.bytes().len() >= needed).then_some(old));
-        let mut staging = kept.map_or_else(|| Pinned::new(&self.stream.device, needed), Ok)?;
+        let mut staging =
+            kept.map_or_else(|| PinnedMemory::new(&self.stream.context, needed), Ok)?;
         // This comes first, so that other lanes can use the device memory meanwhile.
         frames.stage(staging.bytes());
 
         let pool = self.pool.clone();
-        let Some(loan) = pool.borrow(&lengths, shape.pairs == 1)? else {
+        let Some(lease) = pool.borrow(&lengths, shape.pairs == 1)? else {
             if shape.pairs > 1 {
                 return Ok(None);
             }
-            let gpu = Box::new(self.stream.device.info.clone());
-            let (needed, available) = (block_bytes(&lengths), pool.available());
+            let gpu = Box::new(self.stream.context.info.clone());
+            let (needed, available) = (allocation_bytes(&lengths), pool.available());
             return Err(CudaError::OutOfMemory { gpu, size: shape.size, needed, available }.into());
         };
-        let outcome = self.run(shape, Arena::new(loan.addresses.clone()), staging.bytes(), kind);
+        let outcome = self.run(shape, Arena::new(lease.addresses.clone()), staging.bytes(), kind);
         // After a failure or a cancellation, work may still be queued on the borrowed and the pinned
         // memory. Waiting for it also returns the permit, so the next call inherits nothing.
         let drained = if outcome.is_err() { self.stream.wait() } else { Ok(()) };
-        drop(loan);
+        drop(lease);
         drained?;
         let staging = self.staging.insert(staging);
         outcome?;
         let (work, fields) = staging.bytes().split_at(WORK_BYTES);
         let demand = self.algorithm.demand(shape, bytemuck::cast_slice(work)[0]);
-        LeastTime::add(&mut self.least_time, self.limits.least_time(demand));
+        LeastTime::add(&mut self.least_time, self.peak.least_time(demand));
         Ok(Some(unpack(&fields[..shape.field_bytes(kind)], shape.size, kind)))
     }
 
     /// Takes the frames from `staging`, and leaves the count of work and the fields there.
     fn run(
         &mut self,
-        shape: Shape,
+        shape: BatchShape,
         mut arena: Arena,
         staging: &mut [u8],
         kind: FieldKind,
     ) -> Result<()> {
         let batch = self.reserve(&mut arena, shape, kind);
-        let (indices, pixels) = Frames::places(shape, staging);
+        let (indices, pixels) = DistinctFrames::places(shape, staging);
         // SAFETY: the host leaves `staging` alone until the download, or the caller, has waited.
         unsafe {
             self.stream.upload(indices, batch.pairs.cast())?;
@@ -222,7 +228,7 @@ impl<A: Algorithm> Engine for CudaEngine<A> {
         let Some(size) = common_size(pairs)? else {
             return Ok(Vec::new());
         };
-        self.stream.device.bind()?;
+        self.stream.context.bind()?;
         let mut fields = Vec::with_capacity(pairs.len());
         let mut count = self.batch_size(size);
         while fields.len() < pairs.len() {
@@ -237,9 +243,9 @@ impl<A: Algorithm> Engine for CudaEngine<A> {
     }
 
     fn batch_size(&self, size: Size) -> usize {
-        let one = Shape { size, frames: 1, pairs: 1 };
+        let one = BatchShape { size, frames: 1, pairs: 1 };
         let lengths = Arena::measure(|arena| self.reserve(arena, one, FieldKind::Float));
-        let fitting = self.pool.available() / BATCHES_ON_DEVICE / block_bytes(&lengths).max(1);
+        let fitting = self.pool.available() / BATCHES_ON_DEVICE / allocation_bytes(&lengths).max(1);
         let wanted = BATCH_PIXELS.div_ceil(size.area().max(1)).clamp(BATCH_PAIRS.0, BATCH_PAIRS.1);
         wanted.min(fitting).max(1)
     }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::CudaError;
 use super::arena::{Address, Arena, Stack};
-use super::device::{Device, Kernel};
-use super::engine::{Algorithm, Batch, Shape};
+use super::context::{GpuContext, Kernel};
+use super::engine::{Algorithm, BatchShape, GpuBatch};
 use super::field::{FieldKernels, FlowStack, Shrink};
-use super::limits::Demand;
-use super::stream::{Grid, Stream};
-use crate::flow::filters::{DETERMINANT_BIAS, EDGE_FACTORS, PolynomialFit, Sampling};
+use super::peak::Demand;
+use super::stream::{CudaStream, Grid};
+use crate::flow::filters::{DETERMINANT_BIAS, EDGE_FACTORS, PolynomialFit, SampleGrid};
 use crate::flow::{FarnebackParams, Result, Size, Window};
 
 /// `STRIP` in `kernels/farneback/expand.cuh`: the columns that a block reads.
@@ -62,7 +62,7 @@ struct WindowIteration {
     radius: i32,
 }
 
-pub struct Farneback {
+pub struct CudaFarneback {
     params: FarnebackParams,
     fit: PolynomialFit,
     field: Arc<FieldKernels>,
@@ -74,19 +74,19 @@ pub struct Farneback {
     solve: Kernel<WindowIteration>,
 }
 
-struct Level {
+struct BlurredLevel {
     size: Size,
     blur: Address<f32>,
     blur_radius: i32,
 }
 
 /// Each buffer has room for the full size, and serves every level in turn.
-pub struct Buffers {
+pub struct FarnebackBuffers {
     /// The moments, the window and each level's blur, one after another.
     weights: Vec<f32>,
     moments: Address<[f32; 4]>,
     window: Address<f32>,
-    levels: Vec<Level>,
+    levels: Vec<BlurredLevel>,
     columns: Address<f32>,
     images: Address<f32>,
     main: Address<[f32; 4]>,
@@ -99,14 +99,14 @@ fn strips(width: usize, radius: usize) -> usize {
     width.div_ceil(STRIP - 2 * radius)
 }
 
-impl Farneback {
+impl CudaFarneback {
     pub fn load(
-        device: &Device,
+        context: &GpuContext,
         field: Arc<FieldKernels>,
         params: FarnebackParams,
     ) -> Result<Self, CudaError> {
         let module =
-            device.load("Farneback", include_str!("../../../kernels/ptx/farneback.ptx"))?;
+            context.load("Farneback", include_str!("../../../kernels/ptx/farneback.ptx"))?;
         Ok(Self {
             params,
             fit: PolynomialFit::new(params.poly_radius, params.poly_sigma),
@@ -128,14 +128,14 @@ impl Farneback {
 
     fn expand_frames(
         &self,
-        stream: &mut Stream,
-        batch: &Batch<Buffers>,
-        level: &Level,
+        stream: &mut CudaStream,
+        batch: &GpuBatch<FarnebackBuffers>,
+        level: &BlurredLevel,
     ) -> Result<Expansion> {
         let buffers = &batch.buffers;
-        let (Shape { size: full, frames, .. }, size) = (batch.shape, level.size);
+        let (BatchShape { size: full, frames, .. }, size) = (batch.shape, level.size);
         let (blur, radius, [across, down]) =
-            (level.blur, level.blur_radius, Sampling::from_corner(full.ratios_to(size)));
+            (level.blur, level.blur_radius, SampleGrid::from_corner(full.ratios_to(size)));
         let columns = Stack::new(buffers.columns, Size::new(full.width, size.height));
         let shrink = Shrink { from: batch.frames, to: columns, blur, radius, sampling: down };
         stream.launch(&self.shrink_columns, Grid::pixels(columns.size(), frames), shrink)?;
@@ -157,9 +157,9 @@ impl Farneback {
 
     fn iterate(
         &self,
-        stream: &mut Stream,
+        stream: &mut CudaStream,
         iteration: Iteration,
-        buffers: &Buffers,
+        buffers: &FarnebackBuffers,
         pairs: usize,
     ) -> Result<()> {
         let (size, radius) = (iteration.to.size(), self.params.window_size / 2);
@@ -168,7 +168,7 @@ impl Farneback {
             // A block spends one round of rows on getting started, so strips are cut only as
             // often as it takes to fill the GPU.
             let wanted =
-                (BOX_BLOCKS * stream.device.info.multiprocessors / (strips * pairs)).max(1);
+                (BOX_BLOCKS * stream.context.info.multiprocessors / (strips * pairs)).max(1);
             let rows = size.height.div_ceil(wanted).next_multiple_of(BOX).max(2 * BOX);
             let grid = Grid::new([pairs, strips, size.height.div_ceil(rows)], STRIP);
             let arguments = BoxIteration { iteration, rows_per_block: rows as i32 };
@@ -181,10 +181,10 @@ impl Farneback {
     }
 }
 
-impl Algorithm for Farneback {
-    type Buffers = Buffers;
+impl Algorithm for CudaFarneback {
+    type Buffers = FarnebackBuffers;
 
-    fn reserve(&self, arena: &mut Arena, shape: Shape) -> Buffers {
+    fn reserve(&self, arena: &mut Arena, shape: BatchShape) -> FarnebackBuffers {
         let (radius, [m0, m1, m2]) = (self.params.poly_radius, &self.fit.moments);
         let mut weights: Vec<f32> =
             (radius..=2 * radius).flat_map(|t| [m0[t], m1[t], m2[t], 0.0]).collect();
@@ -196,14 +196,14 @@ impl Algorithm for Farneback {
         let pyramid = self.params.pyramid(shape.size);
         let blurs: Vec<_> = pyramid.iter().map(|level| append(&level.blur)).collect();
         let table = arena.take::<f32>(weights.len());
-        let levels = pyramid.iter().zip(blurs).map(|(level, blur)| Level {
+        let levels = pyramid.iter().zip(blurs).map(|(level, blur)| BlurredLevel {
             size: level.size,
             blur: table.skip(blur),
             blur_radius: level.blur.len() as i32 / 2,
         });
 
         let [frames, pairs] = [shape.frames, shape.pairs].map(|count| count * shape.size.area());
-        Buffers {
+        FarnebackBuffers {
             weights,
             moments: table.cast(),
             window: table.skip(window),
@@ -216,14 +216,18 @@ impl Algorithm for Farneback {
         }
     }
 
-    fn demand(&self, shape: Shape, _: u64) -> Demand {
+    fn demand(&self, shape: BatchShape, _: u64) -> Demand {
         // An iteration reads a frame's five coefficients, and reads and writes the flow.
         const BYTES_PER_PIXEL: usize = 20 + 8 + 8;
         let pixels: usize = self.params.pyramid(shape.size).iter().map(|l| l.size.area()).sum();
         Demand::Bytes((BYTES_PER_PIXEL * pixels * self.params.iterations * shape.pairs) as f64)
     }
 
-    fn solve(&self, stream: &mut Stream, batch: &Batch<Buffers>) -> Result<FlowStack> {
+    fn solve(
+        &self,
+        stream: &mut CudaStream,
+        batch: &GpuBatch<FarnebackBuffers>,
+    ) -> Result<FlowStack> {
         let buffers = &batch.buffers;
         stream.upload_table(&buffers.weights, buffers.moments.cast())?;
         let (pairs, mut flows, mut coarser) = (batch.shape.pairs, buffers.flows, None);
@@ -236,7 +240,7 @@ impl Algorithm for Farneback {
             let mut from = next_flow();
             let factors = [self.params.level_ratio(); 2];
             let enlarging =
-                |size: Size| (Sampling::from_corner(size.ratios_to(level.size)), factors);
+                |size: Size| (SampleGrid::from_corner(size.ratios_to(level.size)), factors);
             self.field.start_level(stream, coarser, from, enlarging, pairs)?;
             for _ in 0..self.params.iterations {
                 let iteration = Iteration {

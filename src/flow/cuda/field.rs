@@ -2,9 +2,9 @@
 
 use super::CudaError;
 use super::arena::{Address, Stack};
-use super::device::{Device, Kernel};
-use super::stream::{Grid, Stream};
-use crate::flow::filters::Sampling;
+use super::context::{GpuContext, Kernel};
+use super::stream::{CudaStream, Grid};
+use crate::flow::filters::SampleGrid;
 use crate::flow::{FieldKind, Result, Size};
 
 /// Flow fields, as `[u, v]` at each pixel.
@@ -17,14 +17,14 @@ pub struct Shrink<T> {
     pub to: Stack<f32>,
     pub blur: Address<f32>,
     pub radius: i32,
-    pub sampling: Sampling,
+    pub sampling: SampleGrid,
 }
 
 #[repr(C)]
 struct EnlargeFlow {
     from: FlowStack,
     to: FlowStack,
-    sampling: [Sampling; 2],
+    sampling: [SampleGrid; 2],
     factors: [f32; 2],
 }
 
@@ -48,8 +48,8 @@ pub struct FieldKernels {
 }
 
 impl FieldKernels {
-    pub fn load(device: &Device) -> Result<Self, CudaError> {
-        let module = device.load("field", include_str!("../../../kernels/ptx/field.ptx"))?;
+    pub fn load(context: &GpuContext) -> Result<Self, CudaError> {
+        let module = context.load("field", include_str!("../../../kernels/ptx/field.ptx"))?;
         Ok(Self {
             enlarge: module.kernel("enlarge_flow")?,
             split: module.kernel("split_flow")?,
@@ -61,10 +61,10 @@ impl FieldKernels {
     /// zero. `enlarging` gets the coarser size, and gives the sampling and the factors on u and v.
     pub fn start_level(
         &self,
-        stream: &mut Stream,
+        stream: &mut CudaStream,
         coarser: Option<FlowStack>,
         to: FlowStack,
-        enlarging: impl FnOnce(Size) -> ([Sampling; 2], [f32; 2]),
+        enlarging: impl FnOnce(Size) -> ([SampleGrid; 2], [f32; 2]),
         pairs: usize,
     ) -> Result<()> {
         let Some(from) = coarser else {
@@ -78,7 +78,7 @@ impl FieldKernels {
     /// Writes two planes per pair to `to`, with the samples of `kind`.
     pub fn export(
         &self,
-        stream: &mut Stream,
+        stream: &mut CudaStream,
         flow: FlowStack,
         to: Address<u8>,
         kind: FieldKind,

@@ -3,13 +3,13 @@
 
 mod arena;
 mod brox;
-mod device;
+mod context;
 mod discover;
 mod engine;
 mod error;
 mod farneback;
 mod field;
-mod limits;
+mod peak;
 mod permits;
 mod pool;
 mod self_test;
@@ -18,12 +18,12 @@ mod tvl1;
 
 use std::sync::Arc;
 
-use self::device::Device;
+use self::context::GpuContext;
 pub use self::discover::{GpuInfo, gpus};
 use self::engine::{Algorithm, CudaEngine};
 pub use self::error::{CudaError, DriverCode};
 use self::field::FieldKernels;
-use self::pool::Pool;
+use self::pool::DeviceMemoryPool;
 pub use self::self_test::KernelCheck;
 use super::{Engine, Params};
 
@@ -50,9 +50,9 @@ pub struct GpuOptions {
 
 /// An open GPU.
 pub struct Gpu {
-    device: Arc<Device>,
+    context: Arc<GpuContext>,
     field: Arc<FieldKernels>,
-    pool: Arc<Pool>,
+    pool: Arc<DeviceMemoryPool>,
 }
 
 impl Gpu {
@@ -60,35 +60,37 @@ impl Gpu {
     pub fn open(ordinal: usize, options: GpuOptions) -> Result<Self, CudaError> {
         let gpus = gpus()?;
         let info = gpus.get(ordinal).cloned().ok_or(CudaError::NoSuchGpu { ordinal, gpus })?;
-        let device = Arc::new(Device::open(info, options)?);
-        let field = Arc::new(FieldKernels::load(&device)?);
-        Ok(Self { field, pool: Arc::new(Pool::new(device.clone())), device })
+        let context = Arc::new(GpuContext::open(info, options)?);
+        let field = Arc::new(FieldKernels::load(&context)?);
+        Ok(Self { field, pool: Arc::new(DeviceMemoryPool::new(context.clone())), context })
     }
 
     /// Which GPU this is.
     pub(crate) fn info(&self) -> &GpuInfo {
-        &self.device.info
+        &self.context.info
     }
 
     /// The engines that keep this GPU busy when each runs on a thread of its own.
     pub fn engines(&self, params: Params) -> Result<Vec<Box<dyn Engine>>, CudaError> {
         params.validate()?;
-        let (device, field) = (&self.device, self.field.clone());
+        let (context, field) = (&self.context, self.field.clone());
         match params {
-            Params::Tvl1(params) => self.lanes(tvl1::Tvl1::load(device, field, params)?),
-            Params::Brox(params) => self.lanes(brox::Brox::load(device, params)?),
+            Params::Tvl1(params) => {
+                self.stream_workers(tvl1::CudaTvl1::load(context, field, params)?)
+            }
+            Params::Brox(params) => self.stream_workers(brox::CudaBrox::load(context, params)?),
             Params::Farneback(params) => {
-                self.lanes(farneback::Farneback::load(device, field, params)?)
+                self.stream_workers(farneback::CudaFarneback::load(context, field, params)?)
             }
         }
     }
 
-    fn lanes(
+    fn stream_workers(
         &self,
         algorithm: impl Algorithm + 'static,
     ) -> Result<Vec<Box<dyn Engine>>, CudaError> {
         let algorithm = Arc::new(algorithm);
         let open = |_| Ok(Box::new(CudaEngine::new(self, algorithm.clone())?) as Box<dyn Engine>);
-        (0..engine::LANES).map(open).collect()
+        (0..engine::STREAM_WORKERS).map(open).collect()
     }
 }

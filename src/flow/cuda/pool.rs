@@ -8,7 +8,7 @@ use cudarc::driver::sys::CUresult;
 use cudarc::driver::{DriverError, result};
 
 use super::CudaError;
-use super::device::Device;
+use super::context::GpuContext;
 use crate::sync::lock;
 
 /// With the context, this keeps a process under 4 GB.
@@ -18,61 +18,61 @@ const MARGIN: usize = 32 << 20;
 const ALIGNMENT: usize = 256;
 
 /// The bytes of a block that holds buffers of these lengths.
-pub fn block_bytes(lengths: &[usize]) -> usize {
+pub fn allocation_bytes(lengths: &[usize]) -> usize {
     lengths.iter().map(|length| length.next_multiple_of(ALIGNMENT)).sum()
 }
 
-struct Block {
-    device: Arc<Device>,
+struct Allocation {
+    context: Arc<GpuContext>,
     address: u64,
     bytes: usize,
 }
 
-impl Block {
+impl Allocation {
     /// `None` if the GPU has no room.
-    fn allocate(device: &Arc<Device>, bytes: usize) -> Result<Option<Self>, CudaError> {
+    fn allocate(context: &Arc<GpuContext>, bytes: usize) -> Result<Option<Self>, CudaError> {
         // SAFETY: the memory is reached only by kernels and copies, never through a reference.
         match unsafe { result::malloc_sync(bytes.max(1)) } {
             Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => Ok(None),
             answer => {
-                let address = device.check("allocating memory", answer)?;
-                Ok(Some(Self { device: device.clone(), address, bytes }))
+                let address = context.check("allocating memory", answer)?;
+                Ok(Some(Self { context: context.clone(), address, bytes }))
             }
         }
     }
 }
 
-impl Drop for Block {
+impl Drop for Allocation {
     fn drop(&mut self) {
         // A context that cannot free has failed, and the call that found that out has said so.
-        if self.device.bind().is_ok() {
+        if self.context.bind().is_ok() {
             // SAFETY: the address is from `malloc_sync`, and freeing waits for all queued work.
             let _ = unsafe { result::free_sync(self.address) };
         }
     }
 }
 
-struct State {
-    idle: Vec<Block>,
+struct PoolState {
+    idle: Vec<Allocation>,
     lent: usize,
     /// The limit, or less when other programs left less at the last look.
     available: usize,
 }
 
-pub struct Pool {
-    device: Arc<Device>,
-    state: Mutex<State>,
+pub struct DeviceMemoryPool {
+    context: Arc<GpuContext>,
+    state: Mutex<PoolState>,
     returned: Condvar,
 }
 
-impl Pool {
-    pub fn new(device: Arc<Device>) -> Self {
-        let available = device.options.memory.unwrap_or(DEFAULT_LIMIT);
-        let state = Mutex::new(State { idle: Vec::new(), lent: 0, available });
-        Self { device, state, returned: Condvar::new() }
+impl DeviceMemoryPool {
+    pub fn new(context: Arc<GpuContext>) -> Self {
+        let available = context.options.memory.unwrap_or(DEFAULT_LIMIT);
+        let state = Mutex::new(PoolState { idle: Vec::new(), lent: 0, available });
+        Self { context, state, returned: Condvar::new() }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, PoolState> {
         lock(&self.state)
     }
 
@@ -87,27 +87,32 @@ impl Pool {
         &self,
         lengths: &[usize],
         indivisible: bool,
-    ) -> Result<Option<Loan<'_>>, CudaError> {
-        let bytes = block_bytes(lengths);
+    ) -> Result<Option<MemoryLease<'_>>, CudaError> {
+        let bytes = allocation_bytes(lengths);
         let default = DEFAULT_LIMIT.max(if indivisible { bytes } else { 0 });
-        let limit = self.device.options.memory.unwrap_or(default);
+        let limit = self.context.options.memory.unwrap_or(default);
         let mut state = self.state();
         loop {
-            let (free, _) = self.device.check("reading the free memory", result::mem_get_info())?;
-            let idle: usize = state.idle.iter().map(|block| block.bytes).sum();
+            let (free, _) =
+                self.context.check("reading the free memory", result::mem_get_info())?;
+            let idle: usize = state.idle.iter().map(|allocation| allocation.bytes).sum();
             state.available = limit.min((state.lent + idle + free).saturating_sub(MARGIN));
             // A block left by one huge frame would keep all other engines waiting.
             let sizes = bytes..=(2 * bytes).max(limit / 3);
-            if let Some(i) = state.idle.iter().position(|block| sizes.contains(&block.bytes)) {
-                let block = state.idle.swap_remove(i);
-                return Ok(Some(self.lend(&mut state, vec![block], lengths)));
+            if let Some(i) =
+                state.idle.iter().position(|allocation| sizes.contains(&allocation.bytes))
+            {
+                let allocation = state.idle.swap_remove(i);
+                return Ok(Some(self.lend(&mut state, vec![allocation], lengths)));
             }
             state.idle.clear();
-            let room = state.available.saturating_sub(state.lent);
-            if bytes <= room {
+            let spare = state.available.saturating_sub(state.lent);
+            if bytes <= spare {
                 // The next batch may have a few more frames.
-                match self.allocate(lengths, room.min(bytes + bytes / 8))? {
-                    Some(blocks) => return Ok(Some(self.lend(&mut state, blocks, lengths))),
+                match self.allocate(lengths, spare.min(bytes + bytes / 8))? {
+                    Some(allocations) => {
+                        return Ok(Some(self.lend(&mut state, allocations, lengths)));
+                    }
                     None => state.available = state.lent + bytes / 2,
                 }
             }
@@ -118,20 +123,29 @@ impl Pool {
         }
     }
 
-    fn allocate(&self, lengths: &[usize], bytes: usize) -> Result<Option<Vec<Block>>, CudaError> {
-        let blocks = if self.device.options.separate_buffers { lengths } else { &[bytes] };
-        blocks.iter().map(|&bytes| Block::allocate(&self.device, bytes)).collect()
+    fn allocate(
+        &self,
+        lengths: &[usize],
+        bytes: usize,
+    ) -> Result<Option<Vec<Allocation>>, CudaError> {
+        let allocations = if self.context.options.separate_buffers { lengths } else { &[bytes] };
+        allocations.iter().map(|&bytes| Allocation::allocate(&self.context, bytes)).collect()
     }
 
-    fn lend(&self, state: &mut State, blocks: Vec<Block>, lengths: &[usize]) -> Loan<'_> {
-        state.lent += blocks.iter().map(|block| block.bytes).sum::<usize>();
-        let addresses = match &blocks[..] {
-            [block] => (0..lengths.len())
-                .map(|i| block.address + block_bytes(&lengths[..i]) as u64)
+    fn lend(
+        &self,
+        state: &mut PoolState,
+        allocations: Vec<Allocation>,
+        lengths: &[usize],
+    ) -> MemoryLease<'_> {
+        state.lent += allocations.iter().map(|allocation| allocation.bytes).sum::<usize>();
+        let addresses = match &allocations[..] {
+            [allocation] => (0..lengths.len())
+                .map(|i| allocation.address + allocation_bytes(&lengths[..i]) as u64)
                 .collect(),
-            blocks => blocks.iter().map(|block| block.address).collect(),
+            allocations => allocations.iter().map(|allocation| allocation.address).collect(),
         };
-        Loan { pool: self, blocks, addresses }
+        MemoryLease { pool: self, allocations, addresses }
     }
 
     /// Frees the blocks that no engine is using.
@@ -141,20 +155,20 @@ impl Pool {
 }
 
 /// Borrowed buffers. No work on them may be queued when the loan ends.
-pub struct Loan<'a> {
-    pool: &'a Pool,
-    blocks: Vec<Block>,
+pub struct MemoryLease<'a> {
+    pool: &'a DeviceMemoryPool,
+    allocations: Vec<Allocation>,
     pub addresses: Vec<u64>,
 }
 
-impl Drop for Loan<'_> {
+impl Drop for MemoryLease<'_> {
     fn drop(&mut self) {
         let mut state = self.pool.state();
-        state.lent -= self.blocks.iter().map(|block| block.bytes).sum::<usize>();
-        if !self.pool.device.options.separate_buffers {
-            state.idle.append(&mut self.blocks);
+        state.lent -= self.allocations.iter().map(|allocation| allocation.bytes).sum::<usize>();
+        if !self.pool.context.options.separate_buffers {
+            state.idle.append(&mut self.allocations);
         }
-        self.blocks.clear();
+        self.allocations.clear();
         self.pool.returned.notify_all();
     }
 }

@@ -75,7 +75,7 @@ impl Gpu {
             let size = if tiles_only { Size::new(397, 45) } else { Size::new(141, 77) };
             let (pair, never) = ([moving_texture(size)], Cancel::default());
             let distance = || {
-                let options = GpuOptions { tiles_only, ..self.device.options };
+                let options = GpuOptions { tiles_only, ..self.context.options };
                 let gpu = Self::open(self.info().ordinal, options)?;
                 let got = gpu.engines(params)?[0].compute(&pair, kind, &never)?.remove(0);
                 let expected = ReferenceEngine::new(params).compute(&pair, kind, &never)?.remove(0);

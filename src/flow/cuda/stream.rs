@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use cudarc::driver::sys::CUevent_flags;
-use cudarc::driver::{CudaEvent, CudaStream, result};
+use cudarc::driver::{self, CudaEvent, result};
 
 use super::CudaError;
 use super::arena::Address;
-use super::device::{Device, Kernel};
+use super::context::{GpuContext, Kernel};
 use super::permits::Permit;
 use crate::flow::{Cancel, Result, Size};
 
@@ -34,25 +34,25 @@ impl Grid {
 }
 
 /// Host memory that the GPU copies to and from while the host goes on.
-pub struct Pinned {
-    device: Arc<Device>,
+pub struct PinnedMemory {
+    context: Arc<GpuContext>,
     start: *mut u8,
     length: usize,
 }
 
 // SAFETY: the memory belongs to this value alone, and the driver frees it from any thread.
-unsafe impl Send for Pinned {}
+unsafe impl Send for PinnedMemory {}
 
-impl Pinned {
-    pub fn new(device: &Arc<Device>, length: usize) -> Result<Self, CudaError> {
+impl PinnedMemory {
+    pub fn new(context: &Arc<GpuContext>, length: usize) -> Result<Self, CudaError> {
         // SAFETY: the memory is zeroed before any reference to it exists.
         let start = unsafe {
             let start = result::malloc_host(length, 0);
-            let start = device.check("allocating pinned host memory", start)?.cast::<u8>();
+            let start = context.check("allocating pinned host memory", start)?.cast::<u8>();
             start.write_bytes(0, length);
             start
         };
-        Ok(Self { device: device.clone(), start, length })
+        Ok(Self { context: context.clone(), start, length })
     }
 
     /// The memory, which is aligned to a page.
@@ -62,19 +62,19 @@ impl Pinned {
     }
 }
 
-impl Drop for Pinned {
+impl Drop for PinnedMemory {
     fn drop(&mut self) {
-        if self.device.bind().is_ok() {
+        if self.context.bind().is_ok() {
             // SAFETY: the pointer is from `malloc_host`, and freeing waits for all queued work.
             let _ = unsafe { result::free_host(self.start.cast()) };
         }
     }
 }
 
-/// The calling thread must be [bound](Device::bind) to the stream's device.
-pub struct Stream {
-    pub device: Arc<Device>,
-    queue: Arc<CudaStream>,
+/// The calling thread must be [bound](GpuContext::bind) to the stream's device.
+pub struct CudaStream {
+    pub context: Arc<GpuContext>,
+    queue: Arc<driver::CudaStream>,
     /// Waiting for this event sleeps, where waiting for the stream would spin on a core.
     reached: CudaEvent,
     /// The kernels launched since the last wait, to be named if one of them fails.
@@ -84,13 +84,13 @@ pub struct Stream {
     pub cancel: Cancel,
 }
 
-impl Stream {
-    pub fn new(device: Arc<Device>) -> Result<Self, CudaError> {
-        let queue = device.check("creating a stream", device.context.new_stream())?;
-        let reached = device.context.new_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC));
-        let reached = device.check("creating an event", reached)?;
+impl CudaStream {
+    pub fn new(context: Arc<GpuContext>) -> Result<Self, CudaError> {
+        let queue = context.check("creating a stream", context.cuda.new_stream())?;
+        let reached = context.cuda.new_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC));
+        let reached = context.check("creating an event", reached)?;
         let cancel = Cancel::default();
-        Ok(Self { device, queue, reached, running: Vec::new(), permit: None, cancel })
+        Ok(Self { context, queue, reached, running: Vec::new(), permit: None, cancel })
     }
 
     /// Queues a kernel, unless the call was cancelled.
@@ -113,7 +113,7 @@ impl Stream {
         if !self.running.contains(&kernel.name) {
             self.running.push(kernel.name);
         }
-        Ok(self.device.check(format_args!("launching kernel {}", kernel.name), launched)?)
+        Ok(self.context.check(format_args!("launching kernel {}", kernel.name), launched)?)
     }
 
     /// How many blocks of this `grid` a multiprocessor can run at once.
@@ -121,7 +121,7 @@ impl Stream {
         let (threads, bytes) = ((grid.threads[0] * grid.threads[1]) as u32, grid.shared_memory);
         let each =
             kernel.function.occupancy_max_active_blocks_per_multiprocessor(threads, bytes, None);
-        let each = self.device.check(format_args!("planning kernel {}", kernel.name), each)?;
+        let each = self.context.check(format_args!("planning kernel {}", kernel.name), each)?;
         Ok(each.max(1) as usize)
     }
 
@@ -130,7 +130,7 @@ impl Stream {
         if self.permit.as_ref().is_some_and(|permit| permit.blocks < blocks) {
             self.wait()?;
         }
-        self.permit.get_or_insert_with(|| Permit::take(&self.device.info, blocks));
+        self.permit.get_or_insert_with(|| Permit::take(&self.context.info, blocks));
         Ok(())
     }
 
@@ -139,7 +139,7 @@ impl Stream {
         let (bytes, queue) = (count * size_of::<T>(), self.queue.cu_stream());
         // SAFETY: only device memory is written, and the driver checks the range.
         let cleared = unsafe { result::memset_d8_async(start.0, 0, bytes, queue) };
-        self.device.check("clearing memory", cleared)
+        self.context.check("clearing memory", cleared)
     }
 
     /// Queues a copy to the device.
@@ -149,7 +149,7 @@ impl Stream {
     pub unsafe fn upload<T: Pod>(&mut self, values: &[T], to: Address<T>) -> Result<(), CudaError> {
         // SAFETY: the caller keeps `values` for as long as the copy may read them.
         let queued = unsafe { result::memcpy_htod_async(to.0, values, self.queue.cu_stream()) };
-        self.device.check("copying to the GPU", queued)
+        self.context.check("copying to the GPU", queued)
     }
 
     /// Queues a copy of a few values from the heap to the device.
@@ -168,7 +168,7 @@ impl Stream {
         // SAFETY: any bytes are a valid `T`, and `values` stays borrowed until the copy has ended.
         let queued = unsafe { result::memcpy_dtoh_async(values, from.0, self.queue.cu_stream()) };
         self.wait()?;
-        self.device.check("copying from the GPU", queued)
+        self.context.check("copying from the GPU", queued)
     }
 
     /// Waits for all queued work.
@@ -178,8 +178,8 @@ impl Stream {
         let kernels = std::mem::take(&mut self.running);
         match done {
             Ok(()) => Ok(()),
-            Err(_) if kernels.is_empty() => self.device.check("waiting for a copy", done),
-            Err(_) => self.device.check(format!("running {}", kernels.join(" or ")), done),
+            Err(_) if kernels.is_empty() => self.context.check("waiting for a copy", done),
+            Err(_) => self.context.check(format!("running {}", kernels.join(" or ")), done),
         }
     }
 }

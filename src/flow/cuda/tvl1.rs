@@ -5,21 +5,21 @@ mod teams;
 
 use std::sync::Arc;
 
-use self::level::{Level, LevelSolver, Scratch};
+use self::level::{LevelSolver, Scratch, Tvl1Level};
 use super::CudaError;
 use super::arena::{Address, Arena, Stack};
-use super::device::{Device, Kernel};
-use super::engine::{Algorithm, Batch, Shape};
+use super::context::{GpuContext, Kernel};
+use super::engine::{Algorithm, BatchShape, GpuBatch};
 use super::field::{FieldKernels, FlowStack, Shrink};
-use super::limits::Demand;
-use super::stream::{Grid, Stream};
+use super::peak::Demand;
+use super::stream::{CudaStream, Grid};
 use crate::flow::{Result, Size, Tvl1Params};
 
 /// The arithmetic of one iteration at one pixel, without the warps and the trade of edges.
 const INSTRUCTIONS_PER_ITERATION: f64 = 37.0;
 
 #[repr(C)]
-struct Base {
+struct Tvl1Base {
     frames: Stack<u8>,
     to: Stack<f32>,
 }
@@ -30,10 +30,10 @@ struct Median {
     to: FlowStack,
 }
 
-pub struct Tvl1 {
+pub struct CudaTvl1 {
     params: Tvl1Params,
     field: Arc<FieldKernels>,
-    base: Kernel<Base>,
+    base: Kernel<Tvl1Base>,
     blur: Vec<f32>,
     shrink_columns: Kernel<Shrink<f32>>,
     shrink_rows: Kernel<Shrink<f32>>,
@@ -41,7 +41,7 @@ pub struct Tvl1 {
     solver: LevelSolver,
 }
 
-pub struct Buffers {
+pub struct Tvl1Buffers {
     /// From the full size down.
     pyramid: Vec<Stack<f32>>,
     blur: Address<f32>,
@@ -57,13 +57,13 @@ fn bordered(size: Size) -> Size {
     Size::new(size.width.max(4) + 2, size.height.max(4) + 2)
 }
 
-impl Tvl1 {
+impl CudaTvl1 {
     pub fn load(
-        device: &Device,
+        context: &GpuContext,
         field: Arc<FieldKernels>,
         params: Tvl1Params,
     ) -> Result<Self, CudaError> {
-        let module = device.load("TV-L1", include_str!("../../../kernels/ptx/tvl1.ptx"))?;
+        let module = context.load("TV-L1", include_str!("../../../kernels/ptx/tvl1.ptx"))?;
         Ok(Self {
             params,
             field,
@@ -76,15 +76,15 @@ impl Tvl1 {
                 3 => Some(module.kernel("tvl1_median_3")?),
                 _ => Some(module.kernel("tvl1_median_5")?),
             },
-            solver: LevelSolver::load(device, &module)?,
+            solver: LevelSolver::load(context, &module)?,
         })
     }
 
-    fn build_pyramid(&self, stream: &mut Stream, batch: &Batch<Buffers>) -> Result<()> {
+    fn build_pyramid(&self, stream: &mut CudaStream, batch: &GpuBatch<Tvl1Buffers>) -> Result<()> {
         let (frames, buffers) = (batch.shape.frames, &batch.buffers);
         let pyramid = &buffers.pyramid;
         let grid = |to: Stack<f32>| Grid::pixels(bordered(to.size()), frames);
-        let base = Base { frames: batch.frames, to: pyramid[0] };
+        let base = Tvl1Base { frames: batch.frames, to: pyramid[0] };
         stream.launch(&self.base, grid(pyramid[0]), base)?;
         stream.upload_table(&self.blur, buffers.blur)?;
         let (blur, radius) = (buffers.blur, self.blur.len() as i32 / 2);
@@ -101,18 +101,18 @@ impl Tvl1 {
     }
 }
 
-impl Algorithm for Tvl1 {
-    type Buffers = Buffers;
+impl Algorithm for CudaTvl1 {
+    type Buffers = Tvl1Buffers;
 
-    fn reserve(&self, arena: &mut Arena, shape: Shape) -> Buffers {
+    fn reserve(&self, arena: &mut Arena, shape: BatchShape) -> Tvl1Buffers {
         let sizes = self.params.levels(shape.size);
         let images = |&size: &Size| {
-            let room = bordered(size);
-            let first = arena.take(room.area() * shape.frames);
-            Stack::within(first.skip(room.width + 1), size, room)
+            let padded = bordered(size);
+            let first = arena.take(padded.area() * shape.frames);
+            Stack::within(first.skip(padded.width + 1), size, padded)
         };
         let solved = &sizes[self.params.finest_level.min(sizes.len() - 1)..];
-        Buffers {
+        Tvl1Buffers {
             pyramid: sizes.iter().map(images).collect(),
             blur: arena.take(self.blur.len()),
             columns: arena
@@ -122,11 +122,11 @@ impl Algorithm for Tvl1 {
         }
     }
 
-    fn demand(&self, _: Shape, pixel_iterations: u64) -> Demand {
+    fn demand(&self, _: BatchShape, pixel_iterations: u64) -> Demand {
         Demand::Instructions(INSTRUCTIONS_PER_ITERATION * pixel_iterations as f64)
     }
 
-    fn solve(&self, stream: &mut Stream, batch: &Batch<Buffers>) -> Result<FlowStack> {
+    fn solve(&self, stream: &mut CudaStream, batch: &GpuBatch<Tvl1Buffers>) -> Result<FlowStack> {
         self.build_pyramid(stream, batch)?;
         let buffers = &batch.buffers;
         let (pairs, mut flows, mut coarser) = (batch.shape.pairs, buffers.flows, None);
@@ -140,7 +140,7 @@ impl Algorithm for Tvl1 {
             let enlarging = |from| self.params.enlarging(from, size);
             self.field.start_level(stream, coarser, flow, enlarging, pairs)?;
             if self.params.solves(k, buffers.pyramid.len()) {
-                let level = Level::new(&self.params, images, flow, batch);
+                let level = Tvl1Level::new(&self.params, images, flow, batch);
                 self.solver.solve(stream, level, &buffers.scratch, pairs)?;
                 if let Some(median) = &self.median {
                     let from = std::mem::replace(&mut flow, next_flow());

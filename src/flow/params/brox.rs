@@ -42,12 +42,12 @@ impl Default for BroxParams {
 /// One sample of a resized line: a weighted sum of the samples from `first` on, all of which lie
 /// inside the original line.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Taps {
+pub(crate) struct ResizeTaps {
     pub first: usize,
     pub weights: Vec<f32>,
 }
 
-impl Taps {
+impl ResizeTaps {
     fn normalised(first: usize, mut weights: Vec<f32>) -> Self {
         let total: f32 = weights.iter().sum();
         weights.iter_mut().for_each(|weight| *weight /= total);
@@ -81,7 +81,7 @@ impl BroxParams {
     }
 
     /// Sample `i` of the next smaller level, from a line of `len` samples.
-    pub(crate) fn shrinking(&self, i: usize, len: usize) -> Taps {
+    pub(crate) fn shrinking(&self, i: usize, len: usize) -> ResizeTaps {
         let (ratio, end) = (self.level_ratio(), (len - 1) as f32);
         let low = (ratio * i as f32 - ratio).clamp(0.0, end);
         let high = (ratio * i as f32 + ratio).min(end);
@@ -90,16 +90,16 @@ impl BroxParams {
         // OpenCV gives the last sample the share that is not covered.
         weights[last - first] = last as f32 - high;
         weights[0] = 1.0 - low.fract();
-        Taps::normalised(first, weights)
+        ResizeTaps::normalised(first, weights)
     }
 
     /// Sample `i` of the next larger level, from a line of `len` samples. It has at most 4 taps.
-    pub(crate) fn enlarging(&self, i: usize, len: usize) -> Taps {
+    pub(crate) fn enlarging(&self, i: usize, len: usize) -> ResizeTaps {
         // A whole pixel past the last sample, no tap would have weight.
         let position = (self.scale_step as f32 * i as f32).min(len as f32 - 1.0 / 64.0);
         let before = (position as usize).min(len - 1);
         let samples = before.saturating_sub(1)..(before + 3).min(len);
-        Taps::normalised(samples.start, samples.map(|j| keys(position - j as f32)).collect())
+        ResizeTaps::normalised(samples.start, samples.map(|j| keys(position - j as f32)).collect())
     }
 
     /// Where the five-point derivative reads index `i` of a line of `len` samples. As in OpenCV,
@@ -127,9 +127,9 @@ mod tests {
     #[test]
     fn shrinking_weighs_the_last_sample_by_its_uncovered_share() {
         let taps = |i| BroxParams::default().shrinking(i, 20);
-        assert_eq!(taps(0), Taps::normalised(0, vec![1.0, 1.0, 0.75]));
-        assert_eq!(taps(2), Taps::normalised(1, vec![0.75, 1.0, 1.0, 0.25]));
-        assert_eq!(taps(3), Taps::normalised(2, vec![0.5, 1.0, 1.0, 0.0]));
+        assert_eq!(taps(0), ResizeTaps::normalised(0, vec![1.0, 1.0, 0.75]));
+        assert_eq!(taps(2), ResizeTaps::normalised(1, vec![0.75, 1.0, 1.0, 0.25]));
+        assert_eq!(taps(3), ResizeTaps::normalised(2, vec![0.5, 1.0, 1.0, 0.0]));
     }
 
     #[test]
@@ -141,7 +141,7 @@ mod tests {
                     let (large, small) = (pair[0].width, pair[1].width);
                     let down = (0..small).map(|i| (params.shrinking(i, large), large));
                     let up = (0..large).map(|i| (params.enlarging(i, small), small));
-                    for (Taps { first, weights }, len) in down.chain(up) {
+                    for (ResizeTaps { first, weights }, len) in down.chain(up) {
                         assert!(first + weights.len() <= len);
                         assert!((weights.iter().sum::<f32>() - 1.0).abs() < 1e-5, "{weights:?}");
                     }

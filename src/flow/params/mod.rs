@@ -11,7 +11,7 @@ mod tvl1;
 use serde::{Deserialize, Serialize};
 
 pub use self::brox::BroxParams;
-pub(crate) use self::brox::Taps;
+pub(crate) use self::brox::ResizeTaps;
 pub(crate) use self::farneback::FarnebackLevel;
 pub use self::farneback::{FarnebackParams, Window};
 pub use self::method::Method;

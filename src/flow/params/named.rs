@@ -36,9 +36,9 @@ trait Slot {
     fn set(&mut self, text: &str) -> bool;
 }
 
-struct Number<'a, T>(&'a mut T, RangeInclusive<T>, &'static str);
+struct NumberSlot<'a, T>(&'a mut T, RangeInclusive<T>, &'static str);
 
-impl<T: std::fmt::Display + std::str::FromStr + PartialOrd> Slot for Number<'_, T> {
+impl<T: std::fmt::Display + std::str::FromStr + PartialOrd> Slot for NumberSlot<'_, T> {
     fn value(&self) -> String {
         self.0.to_string()
     }
@@ -53,9 +53,9 @@ impl<T: std::fmt::Display + std::str::FromStr + PartialOrd> Slot for Number<'_, 
     }
 }
 
-struct Choice<'a, T: 'static>(&'a mut T, &'static [(&'static str, T)]);
+struct ChoiceSlot<'a, T: 'static>(&'a mut T, &'static [(&'static str, T)]);
 
-impl<T: Copy + PartialEq + std::fmt::Debug> Slot for Choice<'_, T> {
+impl<T: Copy + PartialEq + std::fmt::Debug> Slot for ChoiceSlot<'_, T> {
     fn value(&self) -> String {
         let chosen = self.1.iter().find(|(_, value)| value == self.0);
         chosen.map_or_else(|| format!("{:?}", self.0), |(name, _)| (*name).to_owned())
@@ -73,11 +73,11 @@ impl<T: Copy + PartialEq + std::fmt::Debug> Slot for Choice<'_, T> {
 }
 
 fn real(field: &mut f64, range: RangeInclusive<f64>) -> Box<dyn Slot + '_> {
-    Box::new(Number(field, range, "a number"))
+    Box::new(NumberSlot(field, range, "a number"))
 }
 
 fn count(field: &mut usize, range: RangeInclusive<usize>) -> Box<dyn Slot + '_> {
-    Box::new(Number(field, range, "a whole number"))
+    Box::new(NumberSlot(field, range, "a whole number"))
 }
 
 const SCALE_STEPS: RangeInclusive<f64> = 0.25..=0.95;
@@ -95,7 +95,7 @@ impl Params {
                 ("tau", real(&mut p.tau, 0.001..=0.25)),
                 ("lambda", real(&mut p.lambda, 0.001..=10.0)),
                 ("theta", real(&mut p.theta, 0.01..=2.0)),
-                ("pyramid", Box::new(Choice(&mut p.pyramid, PYRAMIDS))),
+                ("pyramid", Box::new(ChoiceSlot(&mut p.pyramid, PYRAMIDS))),
                 ("scales", count(&mut p.scales, 1..=100)),
                 ("scale_step", real(&mut p.scale_step, SCALE_STEPS)),
                 ("min_side", count(&mut p.min_side, 4..=1024)),
@@ -103,17 +103,17 @@ impl Params {
                 ("warps", count(&mut p.warps, 1..=100)),
                 ("epsilon", real(&mut p.epsilon, 0.0..=1.0)),
                 ("iterations", count(&mut p.iterations, 1..=10_000)),
-                ("median", Box::new(Choice(&mut p.median, &[("1", 1), ("3", 3), ("5", 5)]))),
+                ("median", Box::new(ChoiceSlot(&mut p.median, &[("1", 1), ("3", 3), ("5", 5)]))),
                 (
                     "skip_outside",
-                    Box::new(Choice(&mut p.skip_outside, &[("false", false), ("true", true)])),
+                    Box::new(ChoiceSlot(&mut p.skip_outside, &[("false", false), ("true", true)])),
                 ),
             ],
             Self::Farneback(p) => vec![
                 ("levels", count(&mut p.levels, 0..=99)),
                 ("scale_step", real(&mut p.scale_step, SCALE_STEPS)),
                 ("window_size", count(&mut p.window_size, 1..=2 * MAX_RADIUS + 1)),
-                ("window", Box::new(Choice(&mut p.window, WINDOWS))),
+                ("window", Box::new(ChoiceSlot(&mut p.window, WINDOWS))),
                 ("iterations", count(&mut p.iterations, 1..=1000)),
                 ("poly_radius", count(&mut p.poly_radius, 1..=MAX_RADIUS)),
                 ("poly_sigma", real(&mut p.poly_sigma, 0.3..=50.0)),

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::flow::Size;
-use crate::flow::filters::{Sampling, gaussian};
+use crate::flow::filters::{SampleGrid, gaussian};
 
 /// How each level of TV-L1's pyramid is made from the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,21 +110,21 @@ impl Tvl1Params {
     }
 
     /// Where the next smaller level is sampled bilinearly in a blurred one.
-    pub(crate) fn shrinking(&self, from: Size, to: Size) -> [Sampling; 2] {
+    pub(crate) fn shrinking(&self, from: Size, to: Size) -> [SampleGrid; 2] {
         match self.pyramid {
-            Pyramid::Plain => Sampling::from_corner((self.level_ratio(), self.level_ratio())),
-            Pyramid::Halving => Sampling::from_corner((2.0, 2.0)),
-            Pyramid::Smooth => Sampling::centred(from.ratios_to(to)),
+            Pyramid::Plain => SampleGrid::from_corner((self.level_ratio(), self.level_ratio())),
+            Pyramid::Halving => SampleGrid::from_corner((2.0, 2.0)),
+            Pyramid::Smooth => SampleGrid::centred(from.ratios_to(to)),
         }
     }
 
     /// Where the next larger level's flow is sampled bilinearly, and the factors on u and v.
-    pub(crate) fn enlarging(&self, from: Size, to: Size) -> ([Sampling; 2], [f32; 2]) {
+    pub(crate) fn enlarging(&self, from: Size, to: Size) -> ([SampleGrid; 2], [f32; 2]) {
         let steps = from.ratios_to(to);
         match self.pyramid {
-            Pyramid::Plain => (Sampling::from_corner(steps), [self.level_ratio(); 2]),
-            Pyramid::Halving => (Sampling::centred(steps), [2.0; 2]),
-            Pyramid::Smooth => (Sampling::centred(steps), to.ratios_to(from).into()),
+            Pyramid::Plain => (SampleGrid::from_corner(steps), [self.level_ratio(); 2]),
+            Pyramid::Halving => (SampleGrid::centred(steps), [2.0; 2]),
+            Pyramid::Smooth => (SampleGrid::centred(steps), to.ratios_to(from).into()),
         }
     }
 }

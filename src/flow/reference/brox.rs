@@ -6,7 +6,7 @@
 //! linear system for sweeps of successive over-relaxation.
 
 use super::resample::bilinear;
-use crate::flow::params::Taps;
+use crate::flow::params::ResizeTaps;
 use crate::flow::{BroxParams, Flow, Plane, Size};
 
 pub fn solve(a: &Plane<f32>, b: &Plane<f32>, params: &BroxParams) -> Flow {
@@ -25,9 +25,9 @@ pub fn solve(a: &Plane<f32>, b: &Plane<f32>, params: &BroxParams) -> Flow {
 }
 
 /// Resizes along x and then along y. `taps` gets the index of a new sample and the old length.
-fn resize(image: &Plane<f32>, size: Size, taps: impl Fn(usize, usize) -> Taps) -> Plane<f32> {
+fn resize(image: &Plane<f32>, size: Size, taps: impl Fn(usize, usize) -> ResizeTaps) -> Plane<f32> {
     let from = image.size();
-    let sum = |taps: Taps, sample: &dyn Fn(usize) -> f32| {
+    let sum = |taps: ResizeTaps, sample: &dyn Fn(usize) -> f32| {
         (taps.weights.iter().zip(taps.first..))
             .fold(0.0, |sum, (weight, i)| sum + weight * sample(i))
     };
@@ -101,8 +101,8 @@ fn solve_level(a: &Plane<f32>, b: &Plane<f32>, flow: &Flow, params: &BroxParams)
                 if (x + y) % 2 != colour {
                     return step[(x, y)];
                 }
-                let pull = Pull::at(x, y, &links, &start, &step);
-                relax(step[(x, y)], &data[(x, y)], &pull, params.omega as f32)
+                let smoothness = SmoothnessTerm::at(x, y, &links, &start, &step);
+                relax(step[(x, y)], &data[(x, y)], &smoothness, params.omega as f32)
             });
         }
     }
@@ -110,7 +110,7 @@ fn solve_level(a: &Plane<f32>, b: &Plane<f32>, flow: &Flow, params: &BroxParams)
 }
 
 /// The sums of products J of a pixel's errors, times its weight d.
-struct DataTerm {
+struct MotionTensor {
     j11: f32,
     j12: f32,
     j22: f32,
@@ -118,12 +118,12 @@ struct DataTerm {
     j2: f32,
 }
 
-fn data_term(errors: &Errors, [p, q]: [f32; 2], params: &BroxParams) -> DataTerm {
+fn data_term(errors: &Errors, [p, q]: [f32; 2], params: &BroxParams) -> MotionTensor {
     let weighted = |[r0, r1, r2]: [f32; 3]| r0 + params.gamma as f32 * (r1 + r2);
     let squares = weighted(errors.map(|[a, b, c]| (c + a * p + b * q).powi(2)));
     let d = 0.5 / (squares + BroxParams::EPSILON).sqrt() / params.alpha as f32;
     let j = |m: usize, n: usize| d * weighted(errors.map(|error| error[m] * error[n]));
-    DataTerm { j11: j(0, 0), j12: j(0, 1), j22: j(1, 1), j1: j(0, 2), j2: j(1, 2) }
+    MotionTensor { j11: j(0, 0), j12: j(0, 1), j22: j(1, 1), j1: j(0, 2), j2: j(1, 2) }
 }
 
 /// The weights k of each pixel's links to the left and upward. A link out of the image has 0.
@@ -142,14 +142,14 @@ fn link_weights(flow: &Flow) -> Plane<[f32; 2]> {
 }
 
 /// What its four neighbours ask of a pixel's increment.
-struct Pull {
+struct SmoothnessTerm {
     /// T, the sum of the links' weights.
     weight: f32,
     /// The sum of k times the neighbour's newest flow less this pixel's (u, v).
     sums: [f32; 2],
 }
 
-impl Pull {
+impl SmoothnessTerm {
     fn at(
         x: usize,
         y: usize,
@@ -164,25 +164,32 @@ impl Pull {
             (x + 1 < size.width).then(|| ((x + 1, y), links[(x + 1, y)][0])),
             (y + 1 < size.height).then(|| ((x, y + 1), links[(x, y + 1)][1])),
         ];
-        let mut pull = Self { weight: 0.0, sums: [0.0; 2] };
+        let mut smoothness = Self { weight: 0.0, sums: [0.0; 2] };
         for (other, k) in neighbours.into_iter().flatten() {
-            pull.weight += k;
+            smoothness.weight += k;
             for i in 0..2 {
-                pull.sums[i] += k * (start[other][i] - start[(x, y)][i] + step[other][i]);
+                smoothness.sums[i] += k * (start[other][i] - start[(x, y)][i] + step[other][i]);
             }
         }
-        pull
+        smoothness
     }
 }
 
-fn relax([p, q]: [f32; 2], data: &DataTerm, pull: &Pull, omega: f32) -> [f32; 2] {
+fn relax(
+    [p, q]: [f32; 2],
+    data: &MotionTensor,
+    smoothness: &SmoothnessTerm,
+    omega: f32,
+) -> [f32; 2] {
     // Only the pixel of a 1x1 frame has no links, and it has no gradient either.
-    if pull.weight == 0.0 {
+    if smoothness.weight == 0.0 {
         return [p, q];
     }
-    let DataTerm { j11, j12, j22, j1, j2 } = *data;
-    let p = (1.0 - omega) * p + omega * (pull.sums[0] - j1 - j12 * q) / (j11 + pull.weight);
+    let MotionTensor { j11, j12, j22, j1, j2 } = *data;
+    let p =
+        (1.0 - omega) * p + omega * (smoothness.sums[0] - j1 - j12 * q) / (j11 + smoothness.weight);
     // With the old p here, the sweeps diverge.
-    let q = (1.0 - omega) * q + omega * (pull.sums[1] - j2 - j12 * p) / (j22 + pull.weight);
+    let q =
+        (1.0 - omega) * q + omega * (smoothness.sums[1] - j2 - j12 * p) / (j22 + smoothness.weight);
     [p, q]
 }

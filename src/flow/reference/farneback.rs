@@ -5,11 +5,11 @@
 //! the difference in b. Each iteration solves that by least squares over a window.
 
 use super::resample::{bilinear, enlarge, filter, resize};
-use crate::flow::filters::{DETERMINANT_BIAS, EDGE_FACTORS, PolynomialFit, Sampling, mirrored};
+use crate::flow::filters::{DETERMINANT_BIAS, EDGE_FACTORS, PolynomialFit, SampleGrid, mirrored};
 use crate::flow::{FarnebackParams, Flow, Plane};
 
 /// The planes bx, by, cxx, cyy and cxy.
-type Expansion = [Plane<f32>; 5];
+type Coefficients = [Plane<f32>; 5];
 
 pub fn solve(a: &Plane<f32>, b: &Plane<f32>, params: &FarnebackParams) -> Flow {
     let fit = PolynomialFit::new(params.poly_radius, params.poly_sigma);
@@ -22,7 +22,7 @@ pub fn solve(a: &Plane<f32>, b: &Plane<f32>, params: &FarnebackParams) -> Flow {
         });
         let mut flow = match coarser {
             Some(flow) => {
-                let sampling = Sampling::from_corner(flow.size().ratios_to(level.size));
+                let sampling = SampleGrid::from_corner(flow.size().ratios_to(level.size));
                 enlarge(&flow, level.size, (sampling, [params.level_ratio(); 2]))
             }
             None => Flow::zero(level.size),
@@ -39,7 +39,7 @@ fn clamped(i: isize, len: usize) -> usize {
     i.clamp(0, len as isize - 1) as usize
 }
 
-fn expand(image: &Plane<f32>, fit: &PolynomialFit) -> Expansion {
+fn expand(image: &Plane<f32>, fit: &PolynomialFit) -> Coefficients {
     let moment = |i: usize, j: usize| filter(image, &fit.moments[i], &fit.moments[j], clamped);
     let mean = moment(0, 0);
     let square = |second: Plane<f32>| {
@@ -54,7 +54,7 @@ fn expand(image: &Plane<f32>, fit: &PolynomialFit) -> Expansion {
     ]
 }
 
-fn iterate(a: &Expansion, b: &Expansion, flow: &Flow, window: &[f32]) -> Flow {
+fn iterate(a: &Coefficients, b: &Coefficients, flow: &Flow, window: &[f32]) -> Flow {
     let terms = Plane::from_fn(flow.size(), |x, y| normal_equations(a, b, flow, x, y));
     let means =
         [0, 1, 2, 3, 4].map(|i| filter(&terms.map(|term| term[i]), window, window, clamped));
@@ -67,7 +67,13 @@ fn iterate(a: &Expansion, b: &Expansion, flow: &Flow, window: &[f32]) -> Flow {
 }
 
 /// The three entries of G = M·M and the two of q = M·d at one pixel.
-fn normal_equations(a: &Expansion, b: &Expansion, flow: &Flow, x: usize, y: usize) -> [f32; 5] {
+fn normal_equations(
+    a: &Coefficients,
+    b: &Coefficients,
+    flow: &Flow,
+    x: usize,
+    y: usize,
+) -> [f32; 5] {
     let size = flow.size();
     let (u, v) = (flow.u[(x, y)], flow.v[(x, y)]);
     let (to_x, to_y) = (x as f32 + u, y as f32 + v);
@@ -82,11 +88,11 @@ fn normal_equations(a: &Expansion, b: &Expansion, flow: &Flow, x: usize, y: usiz
     let (mxx, myy, mxy) = ((cxx + cxx2) / 2.0, (cyy + cyy2) / 2.0, (cxy + cxy2) / 4.0);
     let dx = (bx - bx2) / 2.0 + mxx * u + mxy * v;
     let dy = (by - by2) / 2.0 + mxy * u + myy * v;
-    let trust: f32 = [x, size.width - 1 - x, y, size.height - 1 - y]
+    let weight: f32 = [x, size.width - 1 - x, y, size.height - 1 - y]
         .iter()
         .map(|&distance| EDGE_FACTORS.get(distance).unwrap_or(&1.0))
         .product();
-    let [mxx, myy, mxy, dx, dy] = [mxx, myy, mxy, dx, dy].map(|term| term * trust);
+    let [mxx, myy, mxy, dx, dy] = [mxx, myy, mxy, dx, dy].map(|term| term * weight);
     [
         mxx * mxx + mxy * mxy,
         (mxx + myy) * mxy,

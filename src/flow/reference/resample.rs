@@ -1,6 +1,6 @@
 //! Separable filters and bilinear resampling.
 
-use crate::flow::filters::Sampling;
+use crate::flow::filters::SampleGrid;
 use crate::flow::{Flow, Plane, Size};
 
 /// The bilinear value at (x, y), with the edges clamped.
@@ -14,17 +14,17 @@ pub fn bilinear(image: &Plane<f32>, x: f32, y: f32) -> f32 {
         + at(1, 1) * (fx * fy)
 }
 
-pub fn resample(image: &Plane<f32>, size: Size, [across, down]: [Sampling; 2]) -> Plane<f32> {
+pub fn resample(image: &Plane<f32>, size: Size, [across, down]: [SampleGrid; 2]) -> Plane<f32> {
     Plane::from_fn(size, |x, y| bilinear(image, across.position(x), down.position(y)))
 }
 
 /// Resizes as OpenCV's CUDA code does it: no half-pixel shift and no blur.
 pub fn resize(image: &Plane<f32>, size: Size) -> Plane<f32> {
-    resample(image, size, Sampling::from_corner(image.size().ratios_to(size)))
+    resample(image, size, SampleGrid::from_corner(image.size().ratios_to(size)))
 }
 
 /// Carries `flow` to a larger level, on which u and v are longer by their factors.
-pub fn enlarge(flow: &Flow, size: Size, (sampling, factors): ([Sampling; 2], [f32; 2])) -> Flow {
+pub fn enlarge(flow: &Flow, size: Size, (sampling, factors): ([SampleGrid; 2], [f32; 2])) -> Flow {
     let scaled = |plane, factor: f32| resample(plane, size, sampling).map(|motion| motion * factor);
     Flow { u: scaled(&flow.u, factors[0]), v: scaled(&flow.v, factors[1]) }
 }

@@ -6,7 +6,7 @@
 mod corners;
 mod homography;
 mod ransac;
-mod steady;
+mod stabilise;
 #[cfg(test)]
 mod tests;
 
@@ -36,7 +36,7 @@ impl WarpedEngine {
     }
 
     /// Replaces each pair's second frame by one without the camera's motion.
-    fn steady_all(&self, pairs: &mut [Pair], fields: Vec<Field>, cancel: &Cancel) -> Result<()> {
+    fn stabilise_all(&self, pairs: &mut [Pair], fields: Vec<Field>, cancel: &Cancel) -> Result<()> {
         let helpers = self.threads.get().min(pairs.len()).saturating_sub(1);
         let queue = Mutex::new(pairs.iter_mut().zip(fields));
         let next = || lock(&queue).next();
@@ -47,7 +47,7 @@ impl WarpedEngine {
                 };
                 // Without a fit, the first frame's border around the second would only add an edge.
                 if let Some(camera) = camera_motion(&pair.a, &flow) {
-                    pair.b = Arc::new(steady::steady(&pair.a, &pair.b, &camera));
+                    pair.b = Arc::new(stabilise::stabilise(&pair.a, &pair.b, &camera));
                 }
             }
         };
@@ -79,7 +79,7 @@ impl Engine for WarpedEngine {
         let fields = self.plain.compute(pairs, FieldKind::Float, cancel)?;
         self.first_pass = self.plain.least_time();
         let mut pairs = pairs.to_vec();
-        self.steady_all(&mut pairs, fields, cancel)?;
+        self.stabilise_all(&mut pairs, fields, cancel)?;
         self.plain.compute(&pairs, kind, cancel)
     }
 

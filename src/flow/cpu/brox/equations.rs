@@ -5,7 +5,7 @@ use fearless_simd::{Level, dispatch};
 
 use super::MARGIN;
 use super::warp::ERRORS;
-use crate::flow::cpu::image::Image;
+use crate::flow::cpu::image::SimdImage;
 use crate::flow::cpu::vector::{columns, load, load_each, root, span, splat, starts, store};
 use crate::flow::{BroxParams, Size};
 
@@ -13,20 +13,20 @@ use crate::flow::{BroxParams, Size};
 /// of the sums for p and q; ω over their divisors; and d·J12.
 pub const COEFFICIENTS: usize = 9;
 
-pub struct Equations {
+pub struct LinearSystem {
     params: BroxParams,
     /// The weights of the links to the left and downward, for the latest even and odd row.
-    links: Image,
+    links: SimdImage,
     /// The coefficients, then p and q. All are 0 past the last column.
-    row: Image,
+    row: SimdImage,
 }
 
-impl Equations {
+impl LinearSystem {
     pub fn reserve(params: &BroxParams, width: usize) -> Self {
         Self {
             params: *params,
-            links: Image::reserve(Size::new(width, 2), 2, 1),
-            row: Image::reserve(Size::new(width, 1), COEFFICIENTS + 2, MARGIN),
+            links: SimdImage::reserve(Size::new(width, 2), 2, 1),
+            row: SimdImage::reserve(Size::new(width, 1), COEFFICIENTS + 2, MARGIN),
         }
     }
 
@@ -36,7 +36,13 @@ impl Equations {
 
     /// The coefficients and the increment of row `y`, from the flow at the level's start and now.
     /// Rows must come in order.
-    pub fn build(&mut self, level: Level, flows: [&Image; 2], errors: &Image, y: usize) -> &Image {
+    pub fn build(
+        &mut self,
+        level: Level,
+        flows: [&SimdImage; 2],
+        errors: &SimdImage,
+        y: usize,
+    ) -> &SimdImage {
         if y == 0 {
             let width = errors.size().width;
             self.links.reset(Size::new(width, 2), 2);
@@ -50,7 +56,7 @@ impl Equations {
     }
 
     #[inline(always)]
-    fn weigh_links<S: Simd>(&mut self, simd: S, flow: &Image, y: usize) {
+    fn weigh_links<S: Simd>(&mut self, simd: S, flow: &SimdImage, y: usize) {
         let Size { width, height } = flow.size();
         let (len, zero) = (span(simd, width), splat(simd, 0.0));
         let above = flow.lines::<2>(y.saturating_sub(1), -1, len + 2);
@@ -84,8 +90,8 @@ impl Equations {
     fn write_row<S: Simd>(
         &mut self,
         simd: S,
-        [start, flow]: [&Image; 2],
-        errors: &Image,
+        [start, flow]: [&SimdImage; 2],
+        errors: &SimdImage,
         y: usize,
     ) {
         let (width, zero) = (start.size().width, splat(simd, 0.0));

@@ -7,24 +7,24 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
 use super::equations::COEFFICIENTS;
-use crate::flow::cpu::image::Image;
+use crate::flow::cpu::image::SimdImage;
 use crate::flow::cpu::vector::{flush_tiny, lanes, load, load_each, span, starts, store};
 use crate::flow::{BroxParams, Size};
 
 /// The latest rows, by colour. Pixel (x, y) has the colour x + y modulo 2.
-pub struct Ring {
+pub struct SweepRing {
     /// Row y is at y modulo this.
     rows: usize,
     /// The height of the level.
     height: usize,
     /// 1 - ω.
     kept: f32,
-    coefficients: [Image; 2],
+    coefficients: [SimdImage; 2],
     /// p and q.
-    steps: [Image; 2],
+    steps: [SimdImage; 2],
 }
 
-impl Ring {
+impl SweepRing {
     pub fn reserve(params: &BroxParams, size: Size) -> Self {
         let rows = (2 * params.sweeps + 2).min(size.height);
         let half = Size::new(size.width.div_ceil(2), rows);
@@ -32,13 +32,13 @@ impl Ring {
             rows,
             height: size.height,
             kept: 1.0 - params.omega as f32,
-            coefficients: [(); 2].map(|()| Image::reserve(half, COEFFICIENTS, 1)),
-            steps: [(); 2].map(|()| Image::reserve(half, 2, 1)),
+            coefficients: [(); 2].map(|()| SimdImage::reserve(half, COEFFICIENTS, 1)),
+            steps: [(); 2].map(|()| SimdImage::reserve(half, 2, 1)),
         }
     }
 
     pub fn bytes(&self) -> usize {
-        self.coefficients.iter().chain(&self.steps).map(Image::bytes).sum()
+        self.coefficients.iter().chain(&self.steps).map(SimdImage::bytes).sum()
     }
 
     pub fn start_level(&mut self, size: Size) {
@@ -49,7 +49,7 @@ impl Ring {
     }
 
     /// Takes in row `y`: its coefficients, and then its p and q.
-    pub fn enter(&mut self, level: Level, y: usize, row: &Image) {
+    pub fn enter(&mut self, level: Level, y: usize, row: &SimdImage) {
         let slot = y % self.rows;
         dispatch!(level, simd => {
             let len = span(simd, self.steps[0].size().width);
@@ -71,7 +71,7 @@ impl Ring {
     }
 
     /// Sets row `y` of `flow` to `start` plus the increment, and extends its edges.
-    pub fn leave(&self, level: Level, y: usize, start: &Image, flow: &mut Image) {
+    pub fn leave(&self, level: Level, y: usize, start: &SimdImage, flow: &mut SimdImage) {
         dispatch!(level, simd => self.merge_row(simd, y, start, flow));
         flow.extend_edges(y);
     }
@@ -107,7 +107,7 @@ impl Ring {
     }
 
     #[inline(always)]
-    fn merge_row<S: Simd>(&self, simd: S, y: usize, start: &Image, flow: &mut Image) {
+    fn merge_row<S: Simd>(&self, simd: S, y: usize, start: &SimdImage, flow: &mut SimdImage) {
         let (len, slot) = (span(simd, self.steps[0].size().width), y % self.rows);
         for channel in 0..2 {
             let even = self.steps[y % 2].line(slot, channel, 0, len);

@@ -5,7 +5,7 @@ use fearless_simd::{Level, dispatch};
 
 use crate::flow::cpu::filter::Filter;
 use crate::flow::cpu::gather::bilinear;
-use crate::flow::cpu::image::Image;
+use crate::flow::cpu::image::SimdImage;
 use crate::flow::cpu::vector::{columns, load, load_each, span, splat, starts, store};
 use crate::flow::{BroxParams, Cancel, Result, Size};
 
@@ -22,10 +22,10 @@ pub struct Warper {
     level: Level,
     filter: Filter,
     /// One line, with the margins that the derivative along x reads.
-    line: Image,
+    line: SimdImage,
     /// A derivative along y on its way into `b`, or one row of A's two derivatives.
-    slopes: Image,
-    b: Image,
+    slopes: SimdImage,
+    b: SimdImage,
 }
 
 impl Warper {
@@ -34,9 +34,9 @@ impl Warper {
         Self {
             level,
             filter: Filter::with_capacity(FIVE_POINTS.len()),
-            line: Image::reserve(row, 1, 2),
-            slopes: Image::reserve(row, 2, 1),
-            b: Image::reserve(size, DERIVATIVES, 1),
+            line: SimdImage::reserve(row, 1, 2),
+            slopes: SimdImage::reserve(row, 2, 1),
+            b: SimdImage::reserve(size, DERIVATIVES, 1),
         }
     }
 
@@ -47,9 +47,9 @@ impl Warper {
     /// Fills `errors` for the motion `flow`.
     pub fn linearise(
         &mut self,
-        [a, b]: [&Image; 2],
-        flow: &Image,
-        errors: &mut Image,
+        [a, b]: [&SimdImage; 2],
+        flow: &SimdImage,
+        errors: &mut SimdImage,
         cancel: &Cancel,
     ) -> Result<()> {
         let (size, len) = (a.size(), a.padded_width());
@@ -64,14 +64,14 @@ impl Warper {
             for axis in 0..2 {
                 let slope = self.slopes.line(0, axis, 0, len);
                 self.b.line_mut(y, 1 + axis, len).copy_from_slice(slope);
-                aim_across(&mut self.filter, &mut self.line, slope);
+                derivative_along_x(&mut self.filter, &mut self.line, slope);
                 let second = self.b.line_mut(y, 3 + axis, len);
                 self.filter.apply(self.level, self.line.samples(), second);
             }
         }
         for y in 0..size.height {
             cancel.check()?;
-            aim_down(&mut self.filter, &self.b, 2, y);
+            derivative_along_y(&mut self.filter, &self.b, 2, y);
             self.filter.apply(self.level, self.b.samples(), self.slopes.line_mut(0, 0, len));
             self.b.line_mut(y, 5, len).copy_from_slice(self.slopes.line(0, 0, 0, len));
             self.b.extend_edges(y);
@@ -85,16 +85,23 @@ impl Warper {
     }
 
     /// Puts both derivatives of row `y` into `slopes`.
-    fn derive(&mut self, image: &Image, y: usize) {
+    fn derive(&mut self, image: &SimdImage, y: usize) {
         let len = image.padded_width();
-        aim_across(&mut self.filter, &mut self.line, image.line(y, 0, 0, len));
+        derivative_along_x(&mut self.filter, &mut self.line, image.line(y, 0, 0, len));
         self.filter.apply(self.level, self.line.samples(), self.slopes.line_mut(0, 0, len));
-        aim_down(&mut self.filter, image, 0, y);
+        derivative_along_y(&mut self.filter, image, 0, y);
         self.filter.apply(self.level, image.samples(), self.slopes.line_mut(0, 1, len));
     }
 
     #[inline(always)]
-    fn warp_row<S: Simd>(&self, simd: S, a: &Image, flow: &Image, y: usize, errors: &mut Image) {
+    fn warp_row<S: Simd>(
+        &self,
+        simd: S,
+        a: &SimdImage,
+        flow: &SimdImage,
+        y: usize,
+        errors: &mut SimdImage,
+    ) {
         let Size { width, height } = a.size();
         let len = span(simd, width);
         let (a, flow) = (a.line(y, 0, 0, len), flow.lines::<2>(y, 0, len));
@@ -115,7 +122,7 @@ impl Warper {
 }
 
 /// Copies `samples` to `line`, and makes `filter` the derivative along it.
-fn aim_across(filter: &mut Filter, line: &mut Image, samples: &[f32]) {
+fn derivative_along_x(filter: &mut Filter, line: &mut SimdImage, samples: &[f32]) {
     let width = line.size().width;
     line.line_mut(0, 0, samples.len()).copy_from_slice(samples);
     for x in [-2, -1, width as isize, width as isize + 1] {
@@ -126,7 +133,7 @@ fn aim_across(filter: &mut Filter, line: &mut Image, samples: &[f32]) {
 }
 
 /// Makes `filter` the derivative down a channel at row `y`.
-fn aim_down(filter: &mut Filter, image: &Image, channel: usize, y: usize) {
+fn derivative_along_y(filter: &mut Filter, image: &SimdImage, channel: usize, y: usize) {
     let row = |dy| BroxParams::derivative_index(y as isize + dy, image.size().height);
     filter.centred(&FIVE_POINTS, |dy| image.offset(row(dy), channel, 0));
 }

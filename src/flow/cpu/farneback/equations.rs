@@ -5,8 +5,8 @@ use fearless_simd::prelude::*;
 use super::TERMS;
 use super::window::RowWriter;
 use crate::flow::Size;
-use crate::flow::cpu::gather::{Guess, bilinear};
-use crate::flow::cpu::image::{Image, View};
+use crate::flow::cpu::gather::{CachedShift, bilinear};
+use crate::flow::cpu::image::{SimdImage, View};
 use crate::flow::cpu::vector::{MIN_LANES, columns, lanes, load, load_each, prefetch, span, splat};
 use crate::flow::filters::EDGE_FACTORS;
 
@@ -15,32 +15,32 @@ pub const GAIN: f32 = 4.0;
 
 pub struct Equations {
     /// The edge factor of each column.
-    trust: Image,
+    edge_factors: SimdImage,
     /// For each vector of a row, from the rows above.
-    guesses: Vec<Guess>,
+    shifts: Vec<CachedShift>,
 }
 
 impl Equations {
     /// Room for rows of up to `width` pixels.
     pub fn reserve(width: usize) -> Self {
         Self {
-            trust: Image::reserve(Size::new(width, 1), 1, 1),
-            guesses: Vec::with_capacity(width.div_ceil(MIN_LANES)),
+            edge_factors: SimdImage::reserve(Size::new(width, 1), 1, 1),
+            shifts: Vec::with_capacity(width.div_ceil(MIN_LANES)),
         }
     }
 
     pub fn bytes(&self) -> usize {
-        self.trust.bytes() + self.guesses.capacity() * size_of::<Guess>()
+        self.edge_factors.bytes() + self.shifts.capacity() * size_of::<CachedShift>()
     }
 
     /// Expects rows of `width` pixels, and forgets all earlier ones.
     pub fn start(&mut self, width: usize) {
-        self.trust.reset(Size::new(width, 1), 1);
-        for (x, trust) in self.trust.line_mut(0, 0, width).iter_mut().enumerate() {
-            *trust = edge_factor(x, width);
+        self.edge_factors.reset(Size::new(width, 1), 1);
+        for (x, factor) in self.edge_factors.line_mut(0, 0, width).iter_mut().enumerate() {
+            *factor = edge_factor(x, width);
         }
-        self.guesses.clear();
-        self.guesses.resize(width.div_ceil(MIN_LANES), Guess::NONE);
+        self.shifts.clear();
+        self.shifts.resize(width.div_ceil(MIN_LANES), CachedShift::NONE);
     }
 
     /// Writes row `y`, from the expansions of both frames.
@@ -59,12 +59,12 @@ impl Equations {
         let (next_a, next_b, next_flow) =
             (a.onward(row + 1), b.onward(row + 4), flow.onward(row + 1));
         let (first, flow, start) = (a.lines(y, 0, len), flow.lines(y, 0, len), b.row(row));
-        let guesses = &mut self.guesses[..len / lanes::<S>()];
-        let (trust, row_trust) = (self.trust.line(0, 0, 0, len), edge_factor(y, height));
+        let shifts = &mut self.shifts[..len / lanes::<S>()];
+        let (factors, row_factor) = (self.edge_factors.line(0, 0, 0, len), edge_factor(y, height));
         // The vectors that start in this range have no edge factors.
         let edge = EDGE_FACTORS.len();
         let plain =
-            edge..if row_trust < 1.0 { 0 } else { width.saturating_sub(edge + lanes::<S>()) };
+            edge..if row_factor < 1.0 { 0 } else { width.saturating_sub(edge + lanes::<S>()) };
         out.put(
             simd,
             #[inline(always)]
@@ -73,18 +73,18 @@ impl Equations {
                 prefetch(next_a, (TERMS + 1) * x, (TERMS + 1) * lanes::<S>());
                 prefetch(next_b, (TERMS + 1) * x, (TERMS + 1) * lanes::<S>());
                 prefetch(next_flow, 3 * x, 3 * lanes::<S>());
-                let (guess, motion) = (&mut guesses[x / lanes::<S>()], load_each(simd, &flow, x));
-                let [bx2, by2, cxx2, cyy2, cxy2] = match guess.read(simd, (b, start), motion) {
+                let (cached, motion) = (&mut shifts[x / lanes::<S>()], load_each(simd, &flow, x));
+                let [bx2, by2, cxx2, cyy2, cxy2] = match cached.read(simd, (b, start), motion) {
                     Some(terms) => terms,
                     None => {
-                        *guess = Guess::new(simd, b, x, motion);
-                        read_anywhere(simd, [a, b], [x, y], motion, guess.shift)
+                        *cached = CachedShift::new(simd, b, x, motion);
+                        read_anywhere(simd, [a, b], [x, y], motion, cached.shift)
                     }
                 };
                 let [bx, by, cxx, cyy, cxy] = load_each(simd, &first, x);
                 let mut fit = [bx - bx2, by - by2, cxx + cxx2, cyy + cyy2, (cxy + cxy2) * 0.5];
                 if !plain.contains(&x) {
-                    let scale = load(simd, trust, x) * row_trust;
+                    let scale = load(simd, factors, x) * row_factor;
                     for term in &mut fit {
                         *term *= scale;
                     }

@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16};
 
 use super::TERMS;
-use crate::flow::cpu::image::Image;
+use crate::flow::cpu::image::SimdImage;
 use crate::flow::cpu::vector::MAX_LANES;
 use crate::flow::filters::PolynomialFit;
 use crate::flow::{FarnebackParams, Size};
@@ -20,7 +20,7 @@ pub struct Expander {
     /// The factor on the part that is linear along both axes.
     cross: f32,
     /// The three parts down the columns, for one row.
-    columns: Image,
+    columns: SimdImage,
 }
 
 impl Expander {
@@ -37,7 +37,7 @@ impl Expander {
             level,
             weights: weights.collect(),
             cross: fit.cross / fit.linear / fit.linear,
-            columns: Image::reserve(Size::new(width, 1), 3, radius + MAX_LANES),
+            columns: SimdImage::reserve(Size::new(width, 1), 3, radius + MAX_LANES),
         }
     }
 
@@ -46,7 +46,7 @@ impl Expander {
     }
 
     /// Fills row `y` of `expansion`, and extends its edges.
-    pub fn expand(&mut self, image: &Image, y: usize, expansion: &mut Image) {
+    pub fn expand(&mut self, image: &SimdImage, y: usize, expansion: &mut SimdImage) {
         self.columns.reshape(Size::new(image.size().width, 1), 3);
         dispatch!(self.level, simd => {
             self.down(simd, image, y);
@@ -57,7 +57,7 @@ impl Expander {
     }
 
     #[inline(always)]
-    fn down<S: Simd>(&mut self, simd: S, image: &Image, y: usize) {
+    fn down<S: Simd>(&mut self, simd: S, image: &SimdImage, y: usize) {
         let (len, image) = (image.padded_width(), image.view::<1>());
         let mut out = self.columns.lines_mut::<3>(0, len);
         for x in (0..len).step_by(MAX_LANES) {

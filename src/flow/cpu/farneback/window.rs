@@ -10,14 +10,14 @@ use fearless_simd::{Level, dispatch};
 
 use super::TERMS;
 use crate::flow::cpu::filter::Filter;
-use crate::flow::cpu::image::Image;
+use crate::flow::cpu::image::SimdImage;
 use crate::flow::cpu::vector::{MAX_LANES, lanes, load, load_shifted, span, splat, starts, store};
 use crate::flow::{FarnebackParams, Size, Window};
 
 /// The rows of [`WindowMeans::sums`]: the sums down the columns, and the sums of three of those.
 const SINGLES: usize = 0;
 const TRIPLES: usize = 1;
-/// The side of the default box, which [`Thirteen`] sums.
+/// The side of the default box, which [`Box13`] sums.
 const BOX: usize = 13;
 const RADIUS: isize = BOX as isize / 2;
 
@@ -25,17 +25,17 @@ pub struct WindowMeans {
     level: Level,
     shape: Window,
     weights: Vec<f32>,
-    /// Whether rows are summed by [`Thirteen`], and not by `across`.
-    is_thirteen: bool,
+    /// Whether rows are summed by [`Box13`], and not by `across`.
+    is_box13: bool,
     /// The rows so far.
     count: usize,
     /// The latest rows, then a row of zeros; row n is at n modulo the window's side. For a box, a
     /// row of the previous block has been replaced by the sum from it to the end of that block.
     /// The terms of a vector lie side by side, so that one address reaches them all.
-    ring: Image,
+    ring: SimdImage,
     /// Laid out like a row of the ring. For a box, the sum of the current block so far.
-    block: Image,
-    sums: Image,
+    block: SimdImage,
+    sums: SimdImage,
     down: Filter,
     across: Filter,
 }
@@ -45,17 +45,17 @@ impl WindowMeans {
         let weights = params.window_weights();
         let side = weights.len();
         let lanes = dispatch!(level, simd => span(simd, 1));
-        let is_thirteen = (params.window, side) == (Window::Box, BOX) && lanes >= 8;
-        let margin = if is_thirteen { MAX_LANES } else { side / 2 + MAX_LANES };
+        let is_box13 = (params.window, side) == (Window::Box, BOX) && lanes >= 8;
+        let margin = if is_box13 { MAX_LANES } else { side / 2 + MAX_LANES };
         Self {
             level,
             shape: params.window,
             weights,
-            is_thirteen,
+            is_box13,
             count: 0,
-            ring: Image::reserve(interleaved(width, side + 1), 1, 1),
-            block: Image::reserve(interleaved(width, 1), 1, 1),
-            sums: Image::reserve(Size::new(width, 2), TERMS, margin),
+            ring: SimdImage::reserve(interleaved(width, side + 1), 1, 1),
+            block: SimdImage::reserve(interleaved(width, 1), 1, 1),
+            sums: SimdImage::reserve(Size::new(width, 2), TERMS, margin),
             down: Filter::with_capacity(side),
             across: Filter::with_capacity(side),
         }
@@ -135,7 +135,7 @@ impl WindowMeans {
 
     /// The factor by which the means are too large.
     pub fn gain(&self) -> f32 {
-        if self.is_thirteen { (BOX * BOX) as f32 } else { 1.0 }
+        if self.is_box13 { (BOX * BOX) as f32 } else { 1.0 }
     }
 
     /// Hands out the means times [`gain`](Self::gain), for the row in the middle of the full window:
@@ -149,11 +149,11 @@ impl WindowMeans {
         mut take: impl FnMut(usize, [S::f32s; TERMS]),
     ) {
         let sums = self.sums.view::<TERMS>();
-        if self.is_thirteen {
+        if self.is_box13 {
             let start = sums.row(SINGLES as isize);
-            let mut thirteen = Thirteen::new(simd, sums.windows(start - lanes::<S>()));
+            let mut box13 = Box13::new(simd, sums.windows(start - lanes::<S>()));
             for x in starts(simd, len) {
-                take(x, thirteen.next(simd, sums.windows(start + x)));
+                take(x, box13.next(simd, sums.windows(start + x)));
             }
             return;
         }
@@ -173,7 +173,7 @@ impl WindowMeans {
     fn finish_box<S: Simd>(&mut self, simd: S) {
         let side = self.weights.len();
         self.sums.extend_edges(SINGLES);
-        if !self.is_thirteen {
+        if !self.is_box13 {
             let (singles, triples) = self.sums.two_rows(SINGLES, TRIPLES);
             // The margins are wide enough for the last cache line to be left out.
             for x in starts(simd, singles.len() - MAX_LANES) {
@@ -271,9 +271,9 @@ impl RowWriter<'_> {
 /// Sums of 13 samples along a row, which is the default box, for vectors of 8 or 16 lanes. Each is
 /// three sums of four and one more sample. Those stay in registers from one vector to the next,
 /// where other boxes store their sums of three and load them again, shifted.
-struct Thirteen<S: Simd>([S::f32s; TERMS]);
+struct Box13<S: Simd>([S::f32s; TERMS]);
 
-impl<S: Simd> Thirteen<S> {
+impl<S: Simd> Box13<S> {
     /// `lines` start one vector before the row.
     #[inline(always)]
     fn new(simd: S, lines: [&[f32]; TERMS]) -> Self {

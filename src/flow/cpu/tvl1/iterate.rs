@@ -7,7 +7,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
-use crate::flow::cpu::image::Image;
+use crate::flow::cpu::image::SimdImage;
 use crate::flow::cpu::vector::{
     columns, flush_tiny, load, load_each, root, span, splat, starts, store,
 };
@@ -20,13 +20,13 @@ const CACHE_BYTES: usize = 512 << 10;
 const TINY: f32 = 1e-30;
 
 /// The fields of one level.
-pub struct State {
+pub struct Tvl1Fields {
     /// u and v.
-    pub flow: Image,
+    pub flow: SimdImage,
     /// px and py of u, then of v. Image row y is row y + 1 here, below a row of zeros.
-    pub duals: Image,
+    pub duals: SimdImage,
     /// gx, gy and c.
-    pub data: Image,
+    pub data: SimdImage,
     theta: f32,
     /// λθ.
     limit: f32,
@@ -34,12 +34,12 @@ pub struct State {
     step: f32,
 }
 
-impl State {
+impl Tvl1Fields {
     pub fn reserve(size: Size, params: &Tvl1Params) -> Self {
         Self {
-            flow: Image::reserve(size, 2, 1),
-            duals: Image::reserve(Size::new(size.width, size.height + 1), 4, 1),
-            data: Image::reserve(size, 3, 1),
+            flow: SimdImage::reserve(size, 2, 1),
+            duals: SimdImage::reserve(Size::new(size.width, size.height + 1), 4, 1),
+            data: SimdImage::reserve(size, 3, 1),
             theta: params.theta as f32,
             limit: (params.lambda * params.theta) as f32,
             step: (params.tau / params.theta) as f32,

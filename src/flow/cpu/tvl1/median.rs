@@ -3,11 +3,11 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
-use crate::flow::cpu::image::Image;
+use crate::flow::cpu::image::SimdImage;
 use crate::flow::cpu::vector::{lanes, load, span, splat, starts, store};
 
 /// Fills row `y` of `out` from `flow`, whose edges are extended. `side` is 3 or 5.
-pub fn median(level: Level, flow: &Image, side: usize, y: usize, out: &mut Image) {
+pub fn median(level: Level, flow: &SimdImage, side: usize, y: usize, out: &mut SimdImage) {
     dispatch!(level, simd => match side {
         3 => median_row::<_, 3, 9>(simd, flow, y, out),
         _ => median_row::<_, 5, 25>(simd, flow, y, out),
@@ -17,9 +17,9 @@ pub fn median(level: Level, flow: &Image, side: usize, y: usize, out: &mut Image
 #[inline(always)]
 fn median_row<S: Simd, const SIDE: usize, const AREA: usize>(
     simd: S,
-    flow: &Image,
+    flow: &SimdImage,
     y: usize,
-    out: &mut Image,
+    out: &mut SimdImage,
 ) {
     let (len, radius) = (span(simd, flow.size().width), SIDE as isize / 2);
     for channel in 0..2 {

@@ -6,8 +6,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
-use crate::flow::cpu::gather::{Round, Rounds};
-use crate::flow::cpu::image::{Image, View};
+use crate::flow::cpu::gather::{GatherRound, GatherRounds};
+use crate::flow::cpu::image::{SimdImage, View};
 use crate::flow::cpu::vector::{
     MAX_LANES, columns, lanes, load, load_each, load_shifted, span, splat, starts, store,
 };
@@ -24,11 +24,11 @@ pub const MARGIN: usize = MAX_LANES + REACH + 1;
 /// Fills row `y` of `data` with gx, gy and c. Where the gradient is not to be used, it is 0.
 pub fn linearise(
     level: Level,
-    frames: [&Image; 2],
-    flow: &Image,
+    frames: [&SimdImage; 2],
+    flow: &SimdImage,
     skip_outside: bool,
     y: usize,
-    data: &mut Image,
+    data: &mut SimdImage,
 ) {
     dispatch!(level, simd => linearise_row(simd, frames, flow, skip_outside, y, data));
 }
@@ -36,11 +36,11 @@ pub fn linearise(
 #[inline(always)]
 fn linearise_row<S: Simd>(
     simd: S,
-    [a, b]: [&Image; 2],
-    flow: &Image,
+    [a, b]: [&SimdImage; 2],
+    flow: &SimdImage,
     skip_outside: bool,
     y: usize,
-    data: &mut Image,
+    data: &mut SimdImage,
 ) {
     let (width, height) = (a.size().width as f32, a.size().height as f32);
     let len = span(simd, a.size().width);
@@ -54,7 +54,7 @@ fn linearise_row<S: Simd>(
         // From one pixel outside on, every tap that has weight is clamped to the edge.
         let position = [(column + u).max(-1.0).min(width), (v + y as f32).max(-1.0).min(height)];
         let mut values = [zero; 3];
-        let mut rounds = Rounds::new(simd, x, position, column.simd_lt(width));
+        let mut rounds = GatherRounds::new(simd, x, position, column.simd_lt(width));
         while let Some(round) = rounds.next(1.0) {
             let samples = sample(simd, &b, &round);
             for i in 0..3 {
@@ -77,7 +77,7 @@ fn linearise_row<S: Simd>(
 
 /// B, Bx and By for the lanes that `round` serves.
 #[inline(always)]
-fn sample<S: Simd>(simd: S, b: &View<1>, round: &Round<S>) -> [S::f32s; 3] {
+fn sample<S: Simd>(simd: S, b: &View<1>, round: &GatherRound<S>) -> [S::f32s; 3] {
     let (width, height) = (b.size.width as isize, b.size.height as isize);
     let (mut along_x, mut along_y) = (keys(simd, round.rest[0]), keys(simd, round.rest[1]));
     if round.column < 2 || round.column + lanes::<S>() as isize + 2 > width {

@@ -1,12 +1,12 @@
 //! Solves one level: on the chip where a team of blocks can hold it, and otherwise in tiles.
 
-use super::teams::{Room, Team, Tiling, patches};
+use super::teams::{DeviceLimits, Team, Tiling, patches};
 use crate::flow::cuda::CudaError;
 use crate::flow::cuda::arena::{Address, Arena, Stack};
-use crate::flow::cuda::device::{Device, Kernel, Module};
-use crate::flow::cuda::engine::Batch;
+use crate::flow::cuda::context::{GpuContext, Kernel, Module};
+use crate::flow::cuda::engine::GpuBatch;
 use crate::flow::cuda::field::FlowStack;
-use crate::flow::cuda::stream::{Grid, Stream};
+use crate::flow::cuda::stream::{CudaStream, Grid};
 use crate::flow::{Result, Size, Tvl1Params};
 
 /// The shared memory that a block needs besides, at most.
@@ -15,15 +15,15 @@ const STATIC_BYTES: usize = 1024;
 const TICKS_PER_EPSILON: f64 = 512.0;
 /// `UNIT` in `kernels/tvl1/level.cuh`.
 const UNIT: f64 = 1.0 / 131_072.0;
-/// The size of `Ledger` in `kernels/tvl1/passes.cuh`, in vectors of 16 bytes.
-const LEDGER_VECTORS: usize = 10;
+/// The size of `PairState` in `kernels/tvl1/passes.cuh`, in vectors of 16 bytes.
+const PAIR_STATE_VECTORS: usize = 10;
 /// `PAIR_PLANES` in `kernels/tvl1/tiles.cuh`.
 const PAIR_PLANES: usize = 64;
 
-/// The twin of `Level` in `kernels/tvl1/level.cuh`.
+/// The twin of `Tvl1Level` in `kernels/tvl1/level.cuh`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Level {
+pub struct Tvl1Level {
     images: Stack<f32>,
     flow: FlowStack,
     pairs: Address<[i32; 2]>,
@@ -40,12 +40,12 @@ pub struct Level {
     thresholds_per_tick: f32,
 }
 
-impl Level {
+impl Tvl1Level {
     pub fn new<B>(
         params: &Tvl1Params,
         images: Stack<f32>,
         flow: FlowStack,
-        batch: &Batch<B>,
+        batch: &GpuBatch<B>,
     ) -> Self {
         let (iterations, lambda_theta) = (params.iterations as i32, params.lambda * params.theta);
         Self {
@@ -68,23 +68,23 @@ impl Level {
 }
 
 #[repr(C)]
-struct Resident {
-    level: Level,
+struct Tvl1Resident {
+    level: Tvl1Level,
     tickets: Address<u32>,
     totals: Address<u64>,
-    mailboxes: Address<[u32; 4]>,
+    halo_buffers: Address<[u32; 4]>,
     team_size: i32,
     band: [i32; 2],
 }
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Tiled {
-    level: Level,
+struct Tvl1Tiled {
+    level: Tvl1Level,
     /// The first is that of the finished pairs.
     counts: Address<u32>,
-    ledgers: Address<[u32; 4]>,
-    mailboxes: Address<[u32; 4]>,
+    pair_states: Address<[u32; 4]>,
+    halo_buffers: Address<[u32; 4]>,
     planes: Stack<[f32; 4]>,
     pairs: i32,
     band: [i32; 2],
@@ -98,22 +98,24 @@ fn sides(size: Size) -> [i32; 2] {
 }
 
 #[derive(Clone, Copy)]
-enum Plan {
+enum LevelPlan {
     Resident(Team),
     Tiled(Tiling),
 }
 
-impl Plan {
+impl LevelPlan {
     /// The vectors that must start as zeros: one for the launch, and then each pair's totals or
     /// ledger, and then the mailboxes. Returns where those start, and the length of all.
-    fn signals(self, pairs: usize) -> (usize, usize) {
-        let (own, mail) = match self {
-            Self::Resident(team) => (1, team.mail()),
-            Self::Tiled(Tiling { team, tiles, .. }) => (LEDGER_VECTORS, tiles.area() * team.mail()),
+    fn sync_buffer(self, pairs: usize) -> (usize, usize) {
+        let (own, halo_vectors) = match self {
+            Self::Resident(team) => (1, team.halo_vectors()),
+            Self::Tiled(Tiling { team, tiles, .. }) => {
+                (PAIR_STATE_VECTORS, tiles.area() * team.halo_vectors())
+            }
         };
         // The lines of a mailbox are then aligned to those of the cache.
         let start = (1 + pairs * own).next_multiple_of(8);
-        (start, start + pairs * mail)
+        (start, start + pairs * halo_vectors)
     }
 
     fn waiting_blocks(self) -> usize {
@@ -126,84 +128,87 @@ impl Plan {
 
 /// The memory in which blocks talk to each other, and in which tiles keep their state.
 pub struct Scratch {
-    signals: Address<[u32; 4]>,
+    sync_buffer: Address<[u32; 4]>,
     planes: Address<[f32; 4]>,
     waiting_blocks: usize,
 }
 
 pub struct LevelSolver {
-    resident: Kernel<Resident>,
-    tiled: Kernel<Tiled>,
-    untile: Kernel<Tiled>,
-    room: Room,
+    resident: Kernel<Tvl1Resident>,
+    tiled: Kernel<Tvl1Tiled>,
+    untile: Kernel<Tvl1Tiled>,
+    limits: DeviceLimits,
     tiles_only: bool,
 }
 
 impl LevelSolver {
-    pub fn load(device: &Device, module: &Module<'_>) -> Result<Self, CudaError> {
-        let shared_memory = device.shared_memory()? - STATIC_BYTES;
-        let most = device.options.multiprocessors.unwrap_or(usize::MAX);
+    pub fn load(context: &GpuContext, module: &Module<'_>) -> Result<Self, CudaError> {
+        let shared_memory = context.shared_memory()? - STATIC_BYTES;
+        let most = context.options.multiprocessors.unwrap_or(usize::MAX);
         Ok(Self {
             resident: module.kernel_with_shared_memory("tvl1_resident", shared_memory)?,
             tiled: module.kernel_with_shared_memory("tvl1_tiled", shared_memory)?,
             untile: module.kernel("tvl1_untile")?,
-            room: Room { shared_memory, multiprocessors: device.info.multiprocessors.min(most) },
-            tiles_only: device.options.tiles_only,
+            limits: DeviceLimits {
+                shared_memory,
+                multiprocessors: context.info.multiprocessors.min(most),
+            },
+            tiles_only: context.options.tiles_only,
         })
     }
 
-    fn plan(&self, size: Size) -> Plan {
-        match Team::for_level(patches(size), self.room).filter(|_| !self.tiles_only) {
-            Some(team) => Plan::Resident(team),
-            None => Plan::Tiled(Tiling::for_level(patches(size), self.room)),
+    fn plan(&self, size: Size) -> LevelPlan {
+        match Team::for_level(patches(size), self.limits).filter(|_| !self.tiles_only) {
+            Some(team) => LevelPlan::Resident(team),
+            None => LevelPlan::Tiled(Tiling::for_level(patches(size), self.limits)),
         }
     }
 
     /// Takes enough for the largest need among the levels of these `sizes`.
     pub fn reserve(&self, arena: &mut Arena, sizes: &[Size], pairs: usize) -> Scratch {
-        let (mut signals, mut tiled_patches, mut waiting_blocks) = (0, 0, 0);
+        let (mut sync_buffer, mut tiled_patches, mut waiting_blocks) = (0, 0, 0);
         for &size in sizes {
             let plan = self.plan(size);
-            signals = signals.max(plan.signals(pairs).1);
+            sync_buffer = sync_buffer.max(plan.sync_buffer(pairs).1);
             waiting_blocks = waiting_blocks.max(plan.waiting_blocks());
-            if let Plan::Tiled(_) = plan {
+            if let LevelPlan::Tiled(_) = plan {
                 tiled_patches = tiled_patches.max(patches(size).area());
             }
         }
         let planes = arena.take(tiled_patches * PAIR_PLANES * pairs);
-        Scratch { signals: arena.take(signals), planes, waiting_blocks }
+        Scratch { sync_buffer: arena.take(sync_buffer), planes, waiting_blocks }
     }
 
     pub fn solve(
         &self,
-        stream: &mut Stream,
-        level: Level,
+        stream: &mut CudaStream,
+        level: Tvl1Level,
         scratch: &Scratch,
         pairs: usize,
     ) -> Result<()> {
-        let (size, signals) = (level.flow.size(), scratch.signals);
+        let (size, sync_buffer) = (level.flow.size(), scratch.sync_buffer);
         let plan = self.plan(size);
-        let (mail, length) = plan.signals(pairs);
-        stream.clear(signals, length)?;
+        let (halo_vectors, length) = plan.sync_buffer(pairs);
+        stream.clear(sync_buffer, length)?;
         match plan {
-            Plan::Resident(team) => {
-                let arguments = Resident {
+            LevelPlan::Resident(team) => {
+                let arguments = Tvl1Resident {
                     level,
-                    tickets: signals.cast(),
-                    totals: signals.skip(1).cast(),
-                    mailboxes: signals.skip(mail),
+                    tickets: sync_buffer.cast(),
+                    totals: sync_buffer.skip(1).cast(),
+                    halo_buffers: sync_buffer.skip(halo_vectors),
                     team_size: team.blocks as i32,
                     band: sides(team.band),
                 };
                 stream.admit_teams(scratch.waiting_blocks)?;
                 stream.launch(&self.resident, grid(team, pairs * team.blocks), arguments)
             }
-            Plan::Tiled(tiling) => {
-                let arguments = Tiled {
+            LevelPlan::Tiled(tiling) => {
+                let arguments = Tvl1Tiled {
                     level,
-                    counts: signals.cast(),
-                    ledgers: signals.skip(1),
-                    mailboxes: signals.skip(mail),
+                    counts: sync_buffer.cast(),
+                    pair_states: sync_buffer.skip(1),
+                    halo_buffers: sync_buffer.skip(halo_vectors),
                     planes: Stack::new(scratch.planes, patches(size)),
                     pairs: pairs as i32,
                     band: sides(tiling.team.band),
@@ -219,14 +224,14 @@ impl LevelSolver {
 
     fn run_passes(
         &self,
-        stream: &mut Stream,
-        arguments: Tiled,
+        stream: &mut CudaStream,
+        arguments: Tvl1Tiled,
         tiling: Tiling,
         waiting_blocks: usize,
     ) -> Result<()> {
         let pairs = arguments.pairs as usize;
         let mut grid = grid(tiling.team, pairs * tiling.bands());
-        let at_once = stream.occupancy(&self.tiled, grid)? * self.room.multiprocessors;
+        let at_once = stream.occupancy(&self.tiled, grid)? * self.limits.multiprocessors;
         grid.blocks[0] = grid.blocks[0].min(at_once);
         // A pass after the last pair has finished costs little more than its launch.
         let (mut finished, mut passes) = ([0], 2 * arguments.level.warps);

@@ -8,18 +8,18 @@ const PATCH: usize = 4;
 /// `MOST_THREADS` in `kernels/tvl1/links.cuh`.
 const MOST_THREADS: usize = 384;
 /// The threads of a block that only fetch what other blocks send. The others are its workers.
-const COURIER: usize = 32;
-/// The shared memory of a worker, and of a column of patches: `Record` and `Seam` in that file.
+const EXCHANGE_WARP: usize = 32;
+/// The shared memory of a worker, and of a column of patches: `Record` and `TopLinks` in that file.
 const RECORD_BYTES: usize = 400;
-const SEAM_BYTES: usize = 80;
-/// `Tally` in `kernels/tvl1/resident.cuh` counts fewer warps than this.
+const TOP_LINKS_BYTES: usize = 80;
+/// `ChangeSum` in `kernels/tvl1/resident.cuh` counts fewer warps than this.
 const TEAM_WARPS: usize = 1 << 12;
 /// `LONGEST_PASS` in `kernels/tvl1/passes.cuh`, as a margin.
 const WIDEST_MARGIN: usize = 32 / PATCH;
 /// `WIDEST_TILE` in `kernels/tvl1/tiled.cuh`.
 const WIDEST_TILE: usize = 96;
 /// A band's two mailboxes have this many vectors for each column, in groups of 32 columns.
-const MAILBOX_LINES: usize = 10;
+const HALO_LINES: usize = 10;
 
 pub fn patches(pixels: Size) -> Size {
     Size::new(pixels.width.div_ceil(PATCH), pixels.height.div_ceil(PATCH))
@@ -27,17 +27,17 @@ pub fn patches(pixels: Size) -> Size {
 
 /// What a GPU offers to one level.
 #[derive(Clone, Copy, Debug)]
-pub struct Room {
+pub struct DeviceLimits {
     /// The bytes that a block's band may take.
     pub shared_memory: usize,
     pub multiprocessors: usize,
 }
 
-impl Room {
+impl DeviceLimits {
     /// The most patches in a band of this `width`.
-    fn workers(self, width: usize) -> usize {
-        let records = self.shared_memory.saturating_sub(width * SEAM_BYTES) / RECORD_BYTES;
-        (records.saturating_sub(1) / 32 * 32).min(MOST_THREADS - COURIER)
+    fn compute_threads(self, width: usize) -> usize {
+        let records = self.shared_memory.saturating_sub(width * TOP_LINKS_BYTES) / RECORD_BYTES;
+        (records.saturating_sub(1) / 32 * 32).min(MOST_THREADS - EXCHANGE_WARP)
     }
 
     /// The most blocks that may need each other on the chip. More would leave the GPU to one
@@ -62,31 +62,32 @@ impl Team {
     }
 
     /// The smallest team that holds all of `level` on the chip, if there is one.
-    pub fn for_level(level: Size, room: Room) -> Option<Self> {
-        let rows = room.workers(level.width) / level.width;
+    pub fn for_level(level: Size, limits: DeviceLimits) -> Option<Self> {
+        let rows = limits.compute_threads(level.width) / level.width;
         (rows > 0).then(|| Self::covering(level, rows)).filter(|team| {
-            team.blocks <= room.most_blocks() && team.blocks * team.workers() / 32 < TEAM_WARPS
+            team.blocks <= limits.most_blocks()
+                && team.blocks * team.compute_threads() / 32 < TEAM_WARPS
         })
     }
 
-    fn workers(self) -> usize {
+    fn compute_threads(self) -> usize {
         self.band.area().next_multiple_of(32)
     }
 
     /// Of each block.
     pub fn threads(self) -> usize {
-        self.workers() + COURIER
+        self.compute_threads() + EXCHANGE_WARP
     }
 
     /// The bytes of each block's band.
     pub fn shared_memory(self) -> usize {
-        (self.workers() + 1) * RECORD_BYTES + self.band.width * SEAM_BYTES
+        (self.compute_threads() + 1) * RECORD_BYTES + self.band.width * TOP_LINKS_BYTES
     }
 
     /// The vectors of its mailboxes.
-    pub fn mail(self) -> usize {
+    pub fn halo_vectors(self) -> usize {
         let columns = if self.blocks > 1 { self.band.width.next_multiple_of(32) } else { 0 };
-        self.blocks * columns * MAILBOX_LINES
+        self.blocks * columns * HALO_LINES
     }
 }
 
@@ -110,8 +111,14 @@ fn cover(line: usize, longest: usize, margin: usize) -> Option<(usize, usize)> {
 
 impl Tiling {
     /// Strips of the full height, or else tiles of one block, with bands of up to `rows`.
-    fn of(level: Size, room: Room, margin: usize, rows: usize, in_strips: bool) -> Option<Self> {
-        let widest = (room.workers(WIDEST_TILE) / rows).min(WIDEST_TILE);
+    fn of(
+        level: Size,
+        limits: DeviceLimits,
+        margin: usize,
+        rows: usize,
+        in_strips: bool,
+    ) -> Option<Self> {
+        let widest = (limits.compute_threads(WIDEST_TILE) / rows).min(WIDEST_TILE);
         let (across, width) = cover(level.width, widest, margin)?;
         let (down, height) =
             cover(level.height, if in_strips { usize::MAX } else { rows }, margin)?;
@@ -120,15 +127,17 @@ impl Tiling {
     }
 
     /// The cheapest that the GPU can run.
-    pub fn for_level(level: Size, room: Room) -> Self {
+    pub fn for_level(level: Size, limits: DeviceLimits) -> Self {
         (1..=WIDEST_MARGIN)
-            .flat_map(|margin| (1..=room.workers(WIDEST_TILE)).map(move |rows| (margin, rows)))
+            .flat_map(|margin| {
+                (1..=limits.compute_threads(WIDEST_TILE)).map(move |rows| (margin, rows))
+            })
             .flat_map(|(margin, rows)| {
-                [true, false].map(|s| Self::of(level, room, margin, rows, s))
+                [true, false].map(|s| Self::of(level, limits, margin, rows, s))
             })
             .flatten()
-            .filter(|tiling| tiling.waiting_blocks() <= room.most_blocks().max(1))
-            .min_by(|a, b| a.cost(room).total_cmp(&b.cost(room)))
+            .filter(|tiling| tiling.waiting_blocks() <= limits.most_blocks().max(1))
+            .min_by(|a, b| a.cost(limits).total_cmp(&b.cost(limits)))
             .expect("a block holds more than 3 x 3 patches")
     }
 
@@ -142,11 +151,11 @@ impl Tiling {
     }
 
     /// The time of one warp of the image, in iterations of one block.
-    fn cost(self, room: Room) -> f64 {
+    fn cost(self, limits: DeviceLimits) -> f64 {
         // A usual warp has 30 iterations and linearising counts as 10. It takes two passes, and
         // one more for each full one. A pass's loads, stores and waits count as 11.
         let passes = 2.0 + 30.0 / (PATCH * self.margin) as f64;
-        let idle = 0.5 * (self.waiting_blocks() - 1) as f64 / room.multiprocessors as f64;
+        let idle = 0.5 * (self.waiting_blocks() - 1) as f64 / limits.multiprocessors as f64;
         self.bands() as f64 * (40.0 + 11.0 * passes) / (1.0 - idle)
     }
 }
@@ -155,45 +164,45 @@ impl Tiling {
 mod tests {
     use super::*;
 
-    fn cases() -> impl Iterator<Item = (Size, Room)> {
+    fn cases() -> impl Iterator<Item = (Size, DeviceLimits)> {
         let mut rng = fastrand::Rng::with_seed(1);
         (0..1000).map(move |_| {
             let [width, height] = [(); 2].map(|()| rng.usize(1..1000).div_ceil(rng.usize(1..20)));
-            let room = Room {
+            let limits = DeviceLimits {
                 shared_memory: rng.usize(47..227) << 10,
                 multiprocessors: rng.usize(1..150),
             };
-            (Size::new(width, height), room)
+            (Size::new(width, height), limits)
         })
     }
 
-    fn fits(team: Team, room: Room) -> bool {
-        team.threads() <= MOST_THREADS && team.shared_memory() <= room.shared_memory
+    fn fits(team: Team, limits: DeviceLimits) -> bool {
+        team.threads() <= MOST_THREADS && team.shared_memory() <= limits.shared_memory
     }
 
     #[test]
     fn an_a100_holds_bands_as_large_as_any_card() {
-        let room = Room { shared_memory: 162 << 10, multiprocessors: 108 };
-        assert_eq!(Team::for_level(Size::new(85, 64), room).unwrap().blocks, 16);
+        let limits = DeviceLimits { shared_memory: 162 << 10, multiprocessors: 108 };
+        assert_eq!(Team::for_level(Size::new(85, 64), limits).unwrap().blocks, 16);
     }
 
     /// The GPU tests and the self-test rely on these.
     #[test]
     fn a_strip_may_be_longer_than_the_chip_and_a_wide_level_has_several() {
         for multiprocessors in [20, 34] {
-            let room = Room { shared_memory: 226 << 10, multiprocessors };
-            let tiling = Tiling::for_level(patches(Size::new(1282, 723)), room);
+            let limits = DeviceLimits { shared_memory: 226 << 10, multiprocessors };
+            let tiling = Tiling::for_level(patches(Size::new(1282, 723)), limits);
             assert!(tiling.team.blocks > multiprocessors, "{tiling:?}");
-            assert!(Tiling::for_level(patches(Size::new(397, 45)), room).tiles.width > 1);
+            assert!(Tiling::for_level(patches(Size::new(397, 45)), limits).tiles.width > 1);
         }
     }
 
     #[test]
     fn a_team_covers_its_level_and_has_no_empty_band() {
         let mut teams = 0;
-        for (level, room) in cases() {
-            let Some(team) = Team::for_level(level, room) else { continue };
-            assert!(fits(team, room) && 2 * team.blocks <= room.multiprocessors);
+        for (level, limits) in cases() {
+            let Some(team) = Team::for_level(level, limits) else { continue };
+            assert!(fits(team, limits) && 2 * team.blocks <= limits.multiprocessors);
             assert_eq!(team.band.width, level.width);
             assert_eq!(level.height.div_ceil(team.band.height), team.blocks, "{level}: {team:?}");
             teams += 1;
@@ -203,17 +212,17 @@ mod tests {
 
     #[test]
     fn a_level_that_is_too_wide_or_too_large_has_no_team() {
-        let room = Room { shared_memory: 120 << 10, multiprocessors: 16 };
-        assert_eq!(Team::for_level(Size::new(257, 1), room), None);
-        assert_eq!(Team::for_level(Size::new(85, 64), room), None);
+        let limits = DeviceLimits { shared_memory: 120 << 10, multiprocessors: 16 };
+        assert_eq!(Team::for_level(Size::new(257, 1), limits), None);
+        assert_eq!(Team::for_level(Size::new(85, 64), limits), None);
     }
 
     #[test]
     fn tiles_cover_their_level_and_none_is_empty() {
-        for (level, room) in cases() {
-            let tiling @ Tiling { team, tiles, margin } = Tiling::for_level(level, room);
-            assert!(fits(team, room) && team.band.width <= WIDEST_TILE, "{level}: {tiling:?}");
-            assert!(tiling.waiting_blocks() <= room.multiprocessors, "{level}: {tiling:?}");
+        for (level, limits) in cases() {
+            let tiling @ Tiling { team, tiles, margin } = Tiling::for_level(level, limits);
+            assert!(fits(team, limits) && team.band.width <= WIDEST_TILE, "{level}: {tiling:?}");
+            assert!(tiling.waiting_blocks() <= limits.multiprocessors, "{level}: {tiling:?}");
             let across = (level.width, tiles.width, team.band.width);
             let down = (level.height, tiles.height, team.band.height * team.blocks);
             for (line, count, length) in [across, down] {
@@ -226,10 +235,13 @@ mod tests {
     #[test]
     fn a_large_gpu_takes_strips_and_a_tiny_one_takes_lone_blocks() {
         let level = patches(Size::new(1920, 1080));
-        let large =
-            Tiling::for_level(level, Room { shared_memory: 226 << 10, multiprocessors: 132 });
+        let large = Tiling::for_level(
+            level,
+            DeviceLimits { shared_memory: 226 << 10, multiprocessors: 132 },
+        );
         assert_eq!((large.tiles.height, large.margin), (1, 4));
-        let tiny = Tiling::for_level(level, Room { shared_memory: 47 << 10, multiprocessors: 1 });
+        let tiny =
+            Tiling::for_level(level, DeviceLimits { shared_memory: 47 << 10, multiprocessors: 1 });
         assert_eq!((tiny.team.blocks, tiny.margin), (1, 1));
     }
 }

@@ -12,16 +12,16 @@ use super::{CudaError, GpuInfo, GpuOptions};
 const BASELINE_SHARED_MEMORY: usize = 48 << 10;
 
 /// The context that all engines of one GPU share.
-pub struct Device {
-    pub context: Arc<CudaContext>,
+pub struct GpuContext {
+    pub cuda: Arc<CudaContext>,
     pub info: GpuInfo,
     pub options: GpuOptions,
 }
 
-impl Device {
+impl GpuContext {
     pub fn open(info: GpuInfo, options: GpuOptions) -> Result<Self, CudaError> {
         match CudaContext::new(info.ordinal) {
-            Ok(context) => Ok(Self { context, info, options }),
+            Ok(cuda) => Ok(Self { cuda, info, options }),
             Err(source) => Err(CudaError::call("creating the context", &info, source)),
         }
     }
@@ -37,28 +37,28 @@ impl Device {
 
     /// Makes this the GPU that the calling thread talks to.
     pub fn bind(&self) -> Result<(), CudaError> {
-        self.check("selecting the context", self.context.bind_to_thread())
+        self.check("selecting the context", self.cuda.bind_to_thread())
     }
 
     /// The most shared memory that one block may ask for, in bytes.
     pub fn shared_memory(&self) -> Result<usize, CudaError> {
         let limit = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
-        let bytes = self.check("reading the limits", self.context.attribute(limit))?;
+        let bytes = self.check("reading the limits", self.cuda.attribute(limit))?;
         let allowed = self.options.shared_memory.unwrap_or(usize::MAX);
         Ok(allowed.min(bytes as usize).max(BASELINE_SHARED_MEMORY))
     }
 
     /// Has the driver compile `ptx`, which holds the kernels for `purpose`.
     pub fn load(&self, purpose: &str, ptx: &'static str) -> Result<Module<'_>, CudaError> {
-        let loaded = self.context.load_module(ptx.into());
+        let loaded = self.cuda.load_module(ptx.into());
         let loaded = self.check(format_args!("loading the {purpose} kernels"), loaded)?;
-        Ok(Module { device: self, loaded, ptx })
+        Ok(Module { context: self, loaded, ptx })
     }
 }
 
 /// The kernels of one PTX file.
 pub struct Module<'a> {
-    device: &'a Device,
+    context: &'a GpuContext,
     loaded: Arc<CudaModule>,
     ptx: &'static str,
 }
@@ -69,7 +69,7 @@ impl Module<'_> {
         let parameter = format!(" {name}_param_0[{}]", size_of::<A>());
         assert!(self.ptx.contains(&parameter), "the arguments of {name} differ from its PTX");
         let function = self.loaded.load_function(name);
-        let function = self.device.check(format_args!("loading kernel {name}"), function)?;
+        let function = self.context.check(format_args!("loading kernel {name}"), function)?;
         Ok(Kernel { name, function, arguments: PhantomData })
     }
 
@@ -83,7 +83,7 @@ impl Module<'_> {
         if bytes > BASELINE_SHARED_MEMORY {
             let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
             let raised = kernel.function.set_attribute(limit, bytes as i32);
-            self.device.check(format_args!("giving shared memory to kernel {name}"), raised)?;
+            self.context.check(format_args!("giving shared memory to kernel {name}"), raised)?;
         }
         Ok(kernel)
     }

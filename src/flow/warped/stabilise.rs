@@ -18,7 +18,7 @@ const ROUNDER: f32 = (3 << 22) as f32;
 
 /// The frame whose pixel x is `b` at `camera`(x), bilinearly. Where that is in the border or
 /// outside, the pixel is that of `a`, which gives it no flow.
-pub fn steady(a: &Frame, b: &Frame, camera: &Homography) -> Frame {
+pub fn stabilise(a: &Frame, b: &Frame, camera: &Homography) -> Frame {
     let Size { width, height } = a.size();
     let mut samples = a.samples().to_vec();
     if width.min(height) > 2 * BORDER + 1 {
@@ -83,7 +83,7 @@ mod tests {
         let [a, b] = [(); 2].map(|()| Frame::from_fn(size, |_, _| rng.u8(..)));
         let tilted = Homography([[1.1, -0.1, -3.3], [0.05, 0.9, 1.7], [1e-3, -2e-3, 1.0]]);
         for camera in [Homography::IDENTITY, tilted] {
-            let steadied = steady(&a, &b, &camera);
+            let stabilised = stabilise(&a, &b, &camera);
             for (x, y) in (0..size.area()).map(|i| (i % size.width, i / size.width)) {
                 let [s, t] = camera.apply([x as f32, y as f32]);
                 let expected = if s > 5.0 && s < 71.0 && t > 5.0 && t < 25.0 {
@@ -97,7 +97,7 @@ mod tests {
                 } else {
                     f32::from(a[(x, y)])
                 };
-                assert!((f32::from(steadied[(x, y)]) - expected).abs() < 0.501, "({x}, {y})");
+                assert!((f32::from(stabilised[(x, y)]) - expected).abs() < 0.501, "({x}, {y})");
             }
         }
     }

@@ -3,7 +3,7 @@
 use cudarc::driver::sys::CUdevice_attribute::*;
 
 use super::CudaError;
-use super::device::Device;
+use super::context::GpuContext;
 use crate::flow::LeastTime;
 
 /// What a batch needs of the resource that limits its algorithm.
@@ -16,17 +16,17 @@ pub enum Demand {
 
 /// Per second, at the highest clocks.
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct PeakRates {
     instructions: f64,
     bytes: f64,
 }
 
-impl Limits {
-    pub fn of(device: &Device) -> Result<Self, CudaError> {
-        let read = |which| device.check("reading the limits", device.context.attribute(which));
+impl PeakRates {
+    pub fn of(context: &GpuContext) -> Result<Self, CudaError> {
+        let read = |which| context.check("reading the limits", context.cuda.attribute(which));
         let hertz = |which| read(which).map(|kilohertz| 1e3 * f64::from(kilohertz));
-        let lanes = device.info.multiprocessors
-            * match device.info.architecture {
+        let lanes = context.info.multiprocessors
+            * match context.info.architecture {
                 ..50 => 192,
                 60 | 70..=80 => 64,
                 _ => 128,

@@ -7,10 +7,10 @@
 // every second turn. Mailboxes start as zeros, which is not the first tag.
 const unsigned TAG = 1u << 30;
 
-DEVICE unsigned tag_of(unsigned turn) { return turn & 2 ? 0 : TAG; }
+DEVICE unsigned tag_of(unsigned phase) { return phase & 2 ? 0 : TAG; }
 
 // The messages of one turn for 32 columns of a band, in lines of one vector per column.
-enum { FROM_ABOVE = 0, FROM_BELOW = 2, CORNERS = 4, LINES = 5, MAILBOX = LINES * 32 };
+enum { FROM_ABOVE = 0, FROM_BELOW = 2, CORNERS = 4, LINES = 5, HALO_BUFFER = LINES * 32 };
 
 DEVICE unsigned tagged(float value, unsigned tag) { return (__float_as_uint(value) & ~TAG) | tag; }
 
@@ -26,7 +26,7 @@ DEVICE void store_tagged(uint4 &to, const float2 &values, unsigned tag) {
 
 // What one column of patches has sent in one direction.
 template <bool from_below>
-struct Message {
+struct HaloMessage {
     static const int WORDS = from_below ? 10 : 8;
     unsigned words[WORDS];
 
@@ -54,14 +54,14 @@ struct Message {
 
     METHOD float value(int i) const { return __uint_as_float(words[i]); }
 
-    // Into the slots that the workers will hold after `turn`.
-    METHOD void deliver(int column, int across, unsigned turn) const {
-        const int near = (turn + 1) & 1, far = near ^ 1;
+    // Into the slots that the workers will hold after `phase`.
+    METHOD void deliver(int column, int across, unsigned phase) const {
+        const int near = (phase + 1) & 1, far = near ^ 1;
         const Edge edge = {{value(0), value(1), value(2), value(3)}, {value(4), value(5), value(6), value(7)}};
         if (from_below) {
-            Seam *seam = lowest_seams() + column;
-            if (column < across) seam->edge[far] = edge;
-            if (column + 1 < across) seam[1].corner[far] = make_float2(value(WORDS - 2), value(WORDS - 1));
+            TopLinks *links = links_below_band() + column;
+            if (column < across) links->edge[far] = edge;
+            if (column + 1 < across) links[1].corner[far] = make_float2(value(WORDS - 2), value(WORDS - 1));
         } else if (column < across) {
             records[column].top.edge[near] = edge;
             records[column].top.corner[near] = make_float2(edge.u.x, edge.v.x);
@@ -70,41 +70,41 @@ struct Message {
 };
 
 // A block's place in its team.
-struct Member {
+struct TeamMember {
     // The band's two mailboxes for its first columns. Those of the bands above and below lie
     // directly before and behind, and those for the next columns lie `stride` vectors further on.
-    uint4 *mailboxes;
+    uint4 *halo_buffers;
     long long stride;
     bool has_above, has_below;
 
     // Band `index` of all `bands` of a launch.
-    DEVICE Member of(uint4 *all, int index, int bands, int team_size) {
+    DEVICE TeamMember of(uint4 *all, int index, int bands, int team_size) {
         const int rank = index % team_size;
-        return {all + 2ll * MAILBOX * index, 2ll * MAILBOX * bands, rank > 0, rank + 1 < team_size};
+        return {all + 2ll * HALO_BUFFER * index, 2ll * HALO_BUFFER * bands, rank > 0, rank + 1 < team_size};
     }
 
     // Where the messages for `column` start.
-    METHOD uint4 *address(int column) const { return mailboxes + column / 32 * stride + column % 32; }
+    METHOD uint4 *address(int column) const { return halo_buffers + column / 32 * stride + column % 32; }
 };
 
 // A worker's dealings with the bands above and below.
-struct Post {
+struct HaloSender {
     uint4 *address;
     bool is_top, is_bottom;
-    unsigned turn;  // counts the barriers of the iterations
+    unsigned phase;  // counts the barriers of the iterations
 
     METHOD void send_up(const Edge &edge, const float2 &corner) const {
         if (!is_top) return;
-        uint4 *to = address + (turn & 1) * MAILBOX - 2 * MAILBOX;
-        store_tagged(to[32 * FROM_BELOW], edge.u, tag_of(turn));
-        store_tagged(to[32 * FROM_BELOW + 32], edge.v, tag_of(turn));
-        store_tagged(to[32 * CORNERS], corner, tag_of(turn));
+        uint4 *to = address + (phase & 1) * HALO_BUFFER - 2 * HALO_BUFFER;
+        store_tagged(to[32 * FROM_BELOW], edge.u, tag_of(phase));
+        store_tagged(to[32 * FROM_BELOW + 32], edge.v, tag_of(phase));
+        store_tagged(to[32 * CORNERS], corner, tag_of(phase));
     }
 
     METHOD void send_down(const Edge &edge) const {
         if (!is_bottom) return;
-        uint4 *to = address + (turn & 1) * MAILBOX + 2 * MAILBOX;
-        store_tagged(to[32 * FROM_ABOVE], edge.u, tag_of(turn));
-        store_tagged(to[32 * FROM_ABOVE + 32], edge.v, tag_of(turn));
+        uint4 *to = address + (phase & 1) * HALO_BUFFER + 2 * HALO_BUFFER;
+        store_tagged(to[32 * FROM_ABOVE], edge.u, tag_of(phase));
+        store_tagged(to[32 * FROM_ABOVE + 32], edge.v, tag_of(phase));
     }
 };
