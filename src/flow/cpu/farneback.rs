@@ -114,9 +114,8 @@ impl Solver for CpuFarneback {
             if k == 0 {
                 self.flow.reset(size, 2);
             } else {
-                let sampling = SampleGrid::from_corner(self.flow.size().ratios_to(size));
-                let factors = [self.params.level_ratio(); 2];
-                self.resampler.enlarge(&mut self.flow, size, (sampling, factors), &mut self.spare);
+                let enlarging = self.params.enlarging(self.flow.size(), size);
+                self.resampler.enlarge(&mut self.flow, size, enlarging, &mut self.spare);
             }
             self.equations.start(size.width);
             for _ in 0..self.params.iterations {

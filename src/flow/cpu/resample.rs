@@ -107,32 +107,26 @@ impl Resampler {
         for y in 0..to.height {
             for (channel, factor) in factors.into_iter().enumerate() {
                 let rows = locate(y, down, from.height);
-                dispatch!(self.level, simd => blend(simd, spare, channel, rows, &mut self.line));
+                dispatch!(self.level, simd => self.blend(simd, spare, channel, rows));
                 let out = flow.line_mut(y, channel, flow.padded_width());
                 self.columns.apply(self.level, &self.line, factor, out);
             }
             flow.extend_edges(y);
         }
     }
-}
 
-/// Interpolates between row `top` and the next.
-#[inline(always)]
-fn blend<S: Simd>(
-    simd: S,
-    source: &SimdImage,
-    channel: usize,
-    rows: (usize, f32),
-    line: &mut SimdImage,
-) {
-    let (top, share) = rows;
-    let len = span(simd, source.size().width);
-    let above = source.line(top, channel, 0, len);
-    let below = source.line(source.clamp_row(top as isize + 1), channel, 0, len);
-    let out = line.line_mut(0, 0, len);
-    for x in starts(simd, len) {
-        let above = load(simd, above, x);
-        store(simd, out, x, (load(simd, below, x) - above).mul_add(share, above));
+    /// Fills `line` by interpolating between a row and the next, as [`locate`] gives them.
+    #[inline(always)]
+    fn blend<S: Simd>(&mut self, simd: S, source: &SimdImage, channel: usize, rows: (usize, f32)) {
+        let (top, share) = rows;
+        let len = span(simd, source.size().width);
+        let above = source.line(top, channel, 0, len);
+        let below = source.line(source.clamp_row(top as isize + 1), channel, 0, len);
+        let out = self.line.line_mut(0, 0, len);
+        for x in starts(simd, len) {
+            let above = load(simd, above, x);
+            store(simd, out, x, (load(simd, below, x) - above).mul_add(share, above));
+        }
+        self.line.extend_edges(0);
     }
-    line.extend_edges(0);
 }

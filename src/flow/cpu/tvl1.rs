@@ -4,7 +4,7 @@ mod iterate;
 mod median;
 mod warp;
 
-use fearless_simd::Level;
+use fearless_simd::{Level, dispatch};
 
 use self::iterate::Tvl1Fields;
 use super::Solver;
@@ -38,11 +38,12 @@ impl CpuTvl1 {
 
     fn solve_level(&mut self, frames: [&SimdImage; 2], cancel: &Cancel) -> Result<()> {
         self.fields.start_level(cancel)?;
+        let skip = self.params.skip_outside;
         for _ in 0..self.params.warps {
             let Tvl1Fields { flow, data, .. } = &mut self.fields;
             for y in 0..flow.size().height {
                 cancel.check()?;
-                warp::linearise(self.level, frames, flow, self.params.skip_outside, y, data);
+                dispatch!(self.level, simd => warp::linearise(simd, frames, flow, skip, y, data));
             }
             self.converge(cancel)?;
         }

@@ -1,12 +1,12 @@
 //! Brox: on each level, one warp and then rounds of a linear system and its sweeps.
 
-use super::CudaError;
 use super::arena::{Address, Arena, Stack};
-use super::context::{GpuContext, Kernel};
+use super::context::Kernel;
 use super::engine::{Algorithm, BatchShape, GpuBatch};
 use super::field::FlowStack;
 use super::peak::Demand;
 use super::stream::{CudaStream, Grid};
+use super::{CudaResult, Gpu};
 use crate::flow::params::ResizeTaps;
 use crate::flow::{BroxParams, Result, Size};
 
@@ -114,8 +114,8 @@ fn append_table(
 }
 
 impl CudaBrox {
-    pub fn load(context: &GpuContext, params: BroxParams) -> Result<Self, CudaError> {
-        let module = context.load("Brox", include_str!("../../../kernels/ptx/brox.ptx"))?;
+    pub fn load(gpu: &Gpu, params: BroxParams) -> CudaResult<Self> {
+        let module = gpu.context.load("Brox", include_str!("../../../kernels/ptx/brox.ptx"))?;
         Ok(Self {
             params,
             base: module.kernel("brox_base")?,
@@ -138,12 +138,7 @@ impl CudaBrox {
         sizes.iter().map(|size| 2 * (size.width + size.height) * (1 + most_taps)).sum()
     }
 
-    fn solve_level(
-        &self,
-        stream: &mut CudaStream,
-        batch: &GpuBatch<BroxBuffers>,
-        k: usize,
-    ) -> Result<()> {
+    fn solve_level(&self, stream: &mut CudaStream, batch: &GpuBatch<Self>, k: usize) -> Result<()> {
         let (buffers, images) = (&batch.buffers, batch.buffers.pyramid[k]);
         let (size, BatchShape { frames, pairs, .. }) = (images.size(), batch.shape);
         let (padded, params) = (whole_patches(size), &self.params);
@@ -218,8 +213,8 @@ impl Algorithm for CudaBrox {
         Demand::Bytes((round * pixels * self.params.rounds * shape.pairs) as f64)
     }
 
-    fn solve(&self, stream: &mut CudaStream, batch: &GpuBatch<BroxBuffers>) -> Result<FlowStack> {
-        let (BatchShape { size, frames, pairs }, buffers) = (batch.shape, &batch.buffers);
+    fn solve(&self, stream: &mut CudaStream, batch: &GpuBatch<Self>) -> Result<FlowStack> {
+        let (BatchShape { size, frames, pairs, .. }, buffers) = (batch.shape, &batch.buffers);
         let pyramid = &buffers.pyramid;
         let sizes: Vec<_> = pyramid.iter().map(Stack::size).collect();
         let (mut tables, mut shrinking, mut enlarging) = (Vec::new(), Vec::new(), Vec::new());

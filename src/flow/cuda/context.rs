@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cudarc::driver::sys::{CUdevice_attribute, CUfunction_attribute};
 use cudarc::driver::{CudaContext, CudaFunction, CudaModule, DriverError};
 
-use super::{CudaError, GpuInfo, GpuOptions};
+use super::{CudaError, CudaResult, GpuInfo, GpuOptions};
 
 /// The shared memory that a block may have on every GPU, in bytes.
 const BASELINE_SHARED_MEMORY: usize = 48 << 10;
@@ -19,7 +19,7 @@ pub struct GpuContext {
 }
 
 impl GpuContext {
-    pub fn open(info: GpuInfo, options: GpuOptions) -> Result<Self, CudaError> {
+    pub fn open(info: GpuInfo, options: GpuOptions) -> CudaResult<Self> {
         match CudaContext::new(info.ordinal) {
             Ok(cuda) => Ok(Self { cuda, info, options }),
             Err(source) => Err(CudaError::call("creating the context", &info, source)),
@@ -31,17 +31,17 @@ impl GpuContext {
         &self,
         operation: impl std::fmt::Display,
         result: Result<T, DriverError>,
-    ) -> Result<T, CudaError> {
+    ) -> CudaResult<T> {
         result.map_err(|source| CudaError::call(operation, &self.info, source))
     }
 
     /// Makes this the GPU that the calling thread talks to.
-    pub fn bind(&self) -> Result<(), CudaError> {
+    pub fn bind(&self) -> CudaResult<()> {
         self.check("selecting the context", self.cuda.bind_to_thread())
     }
 
     /// The most shared memory that one block may ask for, in bytes.
-    pub fn shared_memory(&self) -> Result<usize, CudaError> {
+    pub fn shared_memory(&self) -> CudaResult<usize> {
         let limit = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
         let bytes = self.check("reading the limits", self.cuda.attribute(limit))?;
         let allowed = self.options.shared_memory.unwrap_or(usize::MAX);
@@ -49,7 +49,7 @@ impl GpuContext {
     }
 
     /// Has the driver compile `ptx`, which holds the kernels for `purpose`.
-    pub fn load(&self, purpose: &str, ptx: &'static str) -> Result<Module<'_>, CudaError> {
+    pub fn load(&self, purpose: &str, ptx: &'static str) -> CudaResult<Module<'_>> {
         let loaded = self.cuda.load_module(ptx.into());
         let loaded = self.check(format_args!("loading the {purpose} kernels"), loaded)?;
         Ok(Module { context: self, loaded, ptx })
@@ -65,7 +65,7 @@ pub struct Module<'a> {
 
 impl Module<'_> {
     /// The kernel `name`, whose one parameter is the twin of `A`.
-    pub fn kernel<A>(&self, name: &'static str) -> Result<Kernel<A>, CudaError> {
+    pub fn kernel<A>(&self, name: &'static str) -> CudaResult<Kernel<A>> {
         let parameter = format!(" {name}_param_0[{}]", size_of::<A>());
         assert!(self.ptx.contains(&parameter), "the arguments of {name} differ from its PTX");
         let function = self.loaded.load_function(name);
@@ -78,7 +78,7 @@ impl Module<'_> {
         &self,
         name: &'static str,
         bytes: usize,
-    ) -> Result<Kernel<A>, CudaError> {
+    ) -> CudaResult<Kernel<A>> {
         let kernel = self.kernel(name)?;
         if bytes > BASELINE_SHARED_MEMORY {
             let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;

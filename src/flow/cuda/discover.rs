@@ -5,7 +5,7 @@ use std::fmt;
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 
-use super::{CudaError, DriverCode};
+use super::{CudaError, CudaResult, DriverCode};
 
 /// A GPU and the driver that runs it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,7 +33,7 @@ impl fmt::Display for GpuInfo {
 }
 
 /// The visible GPUs. The list is never empty: without a GPU, the error says why there is none.
-pub fn gpus() -> Result<Vec<GpuInfo>, CudaError> {
+pub fn gpus() -> CudaResult<Vec<GpuInfo>> {
     // SAFETY: this only tries to load the driver's library, whose initialisers need nothing.
     if !unsafe { sys::is_culib_present() } {
         return Err(CudaError::NoDriver);

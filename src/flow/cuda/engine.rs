@@ -11,7 +11,7 @@ use super::field::{FieldKernels, FlowStack};
 use super::peak::{Demand, PeakRates};
 use super::pool::{DeviceMemoryPool, allocation_bytes};
 use super::stream::{CudaStream, PinnedMemory};
-use super::{CudaError, Gpu};
+use super::{CudaError, CudaResult, Gpu};
 use crate::flow::engine::common_size;
 use crate::flow::{
     Cancel, Engine, Field, FieldKind, Flow, Frame, LeastTime, Pair, Plane, QuantisedFlow, Result,
@@ -35,27 +35,28 @@ pub struct BatchShape {
     pub size: Size,
     pub frames: usize,
     pub pairs: usize,
+    pub kind: FieldKind,
 }
 
 impl BatchShape {
-    fn field_bytes(self, kind: FieldKind) -> usize {
-        self.size.area() * self.pairs * kind.bytes_per_pixel()
+    fn field_bytes(self) -> usize {
+        self.size.area() * self.pairs * self.kind.bytes_per_pixel()
     }
 }
 
 /// All the device memory of one batch: its input, the algorithm's working memory, and its output.
-pub struct GpuBatch<B> {
+pub struct GpuBatch<A: Algorithm> {
     pub shape: BatchShape,
     pub frames: Stack<u8>,
     /// The indices of each pair's two frames.
     pub pairs: Address<[i32; 2]>,
     /// Starts at zero, for kernels that decide for themselves how much work they do.
     pub work: Address<u64>,
-    pub buffers: B,
+    pub buffers: A::Buffers,
 }
 
 /// An algorithm with its parameters and its loaded kernels.
-pub trait Algorithm: Send + Sync {
+pub trait Algorithm: Send + Sync + Sized + 'static {
     type Buffers;
 
     /// Takes the working memory for a batch.
@@ -65,7 +66,7 @@ pub trait Algorithm: Send + Sync {
     fn demand(&self, shape: BatchShape, work: u64) -> Demand;
 
     /// Queues the work, and returns where the flow will be.
-    fn solve(&self, stream: &mut CudaStream, batch: &GpuBatch<Self::Buffers>) -> Result<FlowStack>;
+    fn solve(&self, stream: &mut CudaStream, batch: &GpuBatch<Self>) -> Result<FlowStack>;
 }
 
 pub struct CudaEngine<A> {
@@ -98,19 +99,13 @@ impl<'a> DistinctFrames<'a> {
         Self { distinct, indices }
     }
 
-    fn shape(&self) -> BatchShape {
-        let size = self.distinct[0].size();
-        BatchShape { size, frames: self.distinct.len(), pairs: self.indices.len() }
-    }
-
     /// Where the indices and the pixels lie in `staging`.
     fn places(shape: BatchShape, staging: &mut [u8]) -> (&mut [u8], &mut [u8]) {
         let (indices, rest) = staging.split_at_mut(shape.pairs * size_of::<[i32; 2]>());
         (indices, &mut rest[..shape.frames * shape.size.area()])
     }
 
-    fn stage(&self, staging: &mut [u8]) {
-        let shape = self.shape();
+    fn stage(&self, shape: BatchShape, staging: &mut [u8]) {
         let (indices, pixels) = Self::places(shape, staging);
         indices.copy_from_slice(bytemuck::cast_slice(&self.indices));
         for (to, frame) in pixels.chunks_mut(shape.size.area()).zip(&self.distinct) {
@@ -125,21 +120,16 @@ fn staging_bytes(size: Size, pairs: usize, kind: FieldKind) -> usize {
 }
 
 impl<A: Algorithm> CudaEngine<A> {
-    pub fn new(gpu: &Gpu, algorithm: Arc<A>) -> Result<Self, CudaError> {
+    pub fn new(gpu: &Gpu, algorithm: Arc<A>) -> CudaResult<Self> {
         let (field, pool) = (gpu.field.clone(), gpu.pool.clone());
         let (stream, peak) = (CudaStream::new(gpu.context.clone())?, PeakRates::of(&gpu.context)?);
         Ok(Self { algorithm, field, pool, stream, staging: None, peak, least_time: None })
     }
 
-    fn reserve(
-        &self,
-        arena: &mut Arena,
-        shape: BatchShape,
-        kind: FieldKind,
-    ) -> GpuBatch<A::Buffers> {
+    fn reserve(&self, arena: &mut Arena, shape: BatchShape) -> GpuBatch<A> {
         let frames = arena.stack(shape.size, shape.frames);
         // The count of work comes down in one copy with the fields.
-        let results = arena.take::<u8>(WORK_BYTES + shape.field_bytes(kind));
+        let results = arena.take::<u8>(WORK_BYTES + shape.field_bytes());
         let (pairs, work) = (arena.take(shape.pairs), results.cast());
         GpuBatch { shape, frames, pairs, work, buffers: self.algorithm.reserve(arena, shape) }
     }
@@ -147,26 +137,27 @@ impl<A: Algorithm> CudaEngine<A> {
     /// Runs one batch, or returns `None` if there is no memory for so many pairs.
     fn try_batch(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Option<Vec<Field>>> {
         let frames = DistinctFrames::of(pairs);
-        let shape = frames.shape();
-        let lengths = Arena::measure(|arena| self.reserve(arena, shape, kind));
-        let needed = staging_bytes(shape.size, shape.pairs, kind);
+        let size = pairs[0].a.size();
+        let shape = BatchShape { size, frames: frames.distinct.len(), pairs: pairs.len(), kind };
+        let lengths = Arena::measure(|arena| self.reserve(arena, shape));
+        let needed = staging_bytes(size, shape.pairs, kind);
         let kept =
             self.staging.take().and_then(|mut old| (old.bytes().len() >= needed).then_some(old));
         let mut staging =
             kept.map_or_else(|| PinnedMemory::new(&self.stream.context, needed), Ok)?;
         // This comes first, so that other lanes can use the device memory meanwhile.
-        frames.stage(staging.bytes());
+        frames.stage(shape, staging.bytes());
 
         let pool = self.pool.clone();
-        let Some(lease) = pool.borrow(&lengths, shape.pairs == 1)? else {
+        let Some(lease) = pool.lease(&lengths, shape.pairs == 1)? else {
             if shape.pairs > 1 {
                 return Ok(None);
             }
             let gpu = Box::new(self.stream.context.info.clone());
             let (needed, available) = (allocation_bytes(&lengths), pool.available());
-            return Err(CudaError::OutOfMemory { gpu, size: shape.size, needed, available }.into());
+            return Err(CudaError::OutOfMemory { gpu, size, needed, available }.into());
         };
-        let outcome = self.run(shape, Arena::new(lease.addresses.clone()), staging.bytes(), kind);
+        let outcome = self.run(shape, Arena::new(lease.addresses.clone()), staging.bytes());
         // After a failure or a cancellation, work may still be queued on the borrowed and the pinned
         // memory. Waiting for it also returns the permit, so the next call inherits nothing.
         let drained = if outcome.is_err() { self.stream.wait() } else { Ok(()) };
@@ -177,18 +168,12 @@ impl<A: Algorithm> CudaEngine<A> {
         let (work, fields) = staging.bytes().split_at(WORK_BYTES);
         let demand = self.algorithm.demand(shape, bytemuck::cast_slice(work)[0]);
         LeastTime::add(&mut self.least_time, self.peak.least_time(demand));
-        Ok(Some(unpack(&fields[..shape.field_bytes(kind)], shape.size, kind)))
+        Ok(Some(unpack(&fields[..shape.field_bytes()], size, kind)))
     }
 
     /// Takes the frames from `staging`, and leaves the count of work and the fields there.
-    fn run(
-        &mut self,
-        shape: BatchShape,
-        mut arena: Arena,
-        staging: &mut [u8],
-        kind: FieldKind,
-    ) -> Result<()> {
-        let batch = self.reserve(&mut arena, shape, kind);
+    fn run(&mut self, shape: BatchShape, mut arena: Arena, staging: &mut [u8]) -> Result<()> {
+        let batch = self.reserve(&mut arena, shape);
         let (indices, pixels) = DistinctFrames::places(shape, staging);
         // SAFETY: the host leaves `staging` alone until the download, or the caller, has waited.
         unsafe {
@@ -198,8 +183,8 @@ impl<A: Algorithm> CudaEngine<A> {
         self.stream.clear(batch.work.cast::<u8>(), WORK_BYTES)?;
         let flow = self.algorithm.solve(&mut self.stream, &batch)?;
         let fields = batch.work.cast::<u8>().skip(WORK_BYTES);
-        self.field.export(&mut self.stream, flow, fields, kind, shape.pairs)?;
-        let length = WORK_BYTES + shape.field_bytes(kind);
+        self.field.export(&mut self.stream, flow, fields, shape)?;
+        let length = WORK_BYTES + shape.field_bytes();
         Ok(self.stream.download(batch.work.cast(), &mut staging[..length])?)
     }
 }
@@ -243,8 +228,8 @@ impl<A: Algorithm> Engine for CudaEngine<A> {
     }
 
     fn batch_size(&self, size: Size) -> usize {
-        let one = BatchShape { size, frames: 1, pairs: 1 };
-        let lengths = Arena::measure(|arena| self.reserve(arena, one, FieldKind::Float));
+        let one = BatchShape { size, frames: 1, pairs: 1, kind: FieldKind::Float };
+        let lengths = Arena::measure(|arena| self.reserve(arena, one));
         let fitting = self.pool.available() / BATCHES_ON_DEVICE / allocation_bytes(&lengths).max(1);
         let wanted = BATCH_PIXELS.div_ceil(size.area().max(1)).clamp(BATCH_PAIRS.0, BATCH_PAIRS.1);
         wanted.min(fitting).max(1)

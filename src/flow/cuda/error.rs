@@ -8,6 +8,9 @@ use cudarc::driver::sys::CUresult;
 use super::GpuInfo;
 use crate::flow::{ParamError, Size};
 
+/// The result of work that only the driver can make fail.
+pub(super) type CudaResult<T> = Result<T, CudaError>;
+
 /// The driver's answer to a call that failed.
 #[derive(Debug)]
 pub struct DriverCode(pub(crate) CUresult);

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::CudaError;
 use super::arena::{Address, Arena, Stack};
-use super::context::{GpuContext, Kernel};
+use super::context::Kernel;
 use super::engine::{Algorithm, BatchShape, GpuBatch};
 use super::field::{FieldKernels, FlowStack, Shrink};
 use super::peak::Demand;
 use super::stream::{CudaStream, Grid};
+use super::{CudaResult, Gpu};
 use crate::flow::filters::{DETERMINANT_BIAS, EDGE_FACTORS, PolynomialFit, SampleGrid};
 use crate::flow::{FarnebackParams, Result, Size, Window};
 
@@ -100,17 +100,13 @@ fn strips(width: usize, radius: usize) -> usize {
 }
 
 impl CudaFarneback {
-    pub fn load(
-        context: &GpuContext,
-        field: Arc<FieldKernels>,
-        params: FarnebackParams,
-    ) -> Result<Self, CudaError> {
+    pub fn load(gpu: &Gpu, params: FarnebackParams) -> CudaResult<Self> {
         let module =
-            context.load("Farneback", include_str!("../../../kernels/ptx/farneback.ptx"))?;
+            gpu.context.load("Farneback", include_str!("../../../kernels/ptx/farneback.ptx"))?;
         Ok(Self {
             params,
             fit: PolynomialFit::new(params.poly_radius, params.poly_sigma),
-            field,
+            field: gpu.field.clone(),
             shrink_columns: module.kernel("farneback_shrink_columns")?,
             shrink_rows: module.kernel("farneback_shrink_rows")?,
             expand: module.kernel("farneback_expand")?,
@@ -129,7 +125,7 @@ impl CudaFarneback {
     fn expand_frames(
         &self,
         stream: &mut CudaStream,
-        batch: &GpuBatch<FarnebackBuffers>,
+        batch: &GpuBatch<Self>,
         level: &BlurredLevel,
     ) -> Result<Expansion> {
         let buffers = &batch.buffers;
@@ -223,11 +219,7 @@ impl Algorithm for CudaFarneback {
         Demand::Bytes((BYTES_PER_PIXEL * pixels * self.params.iterations * shape.pairs) as f64)
     }
 
-    fn solve(
-        &self,
-        stream: &mut CudaStream,
-        batch: &GpuBatch<FarnebackBuffers>,
-    ) -> Result<FlowStack> {
+    fn solve(&self, stream: &mut CudaStream, batch: &GpuBatch<Self>) -> Result<FlowStack> {
         let buffers = &batch.buffers;
         stream.upload_table(&buffers.weights, buffers.moments.cast())?;
         let (pairs, mut flows, mut coarser) = (batch.shape.pairs, buffers.flows, None);
@@ -238,9 +230,7 @@ impl Algorithm for CudaFarneback {
                 Stack::new(flows[0], level.size)
             };
             let mut from = next_flow();
-            let factors = [self.params.level_ratio(); 2];
-            let enlarging =
-                |size: Size| (SampleGrid::from_corner(size.ratios_to(level.size)), factors);
+            let enlarging = |smaller| self.params.enlarging(smaller, level.size);
             self.field.start_level(stream, coarser, from, enlarging, pairs)?;
             for _ in 0..self.params.iterations {
                 let iteration = Iteration {

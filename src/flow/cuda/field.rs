@@ -1,8 +1,9 @@
 //! The kernels of `kernels/field.cu`: operations on flow that do not depend on the algorithm.
 
-use super::CudaError;
+use super::CudaResult;
 use super::arena::{Address, Stack};
 use super::context::{GpuContext, Kernel};
+use super::engine::BatchShape;
 use super::stream::{CudaStream, Grid};
 use crate::flow::filters::SampleGrid;
 use crate::flow::{FieldKind, Result, Size};
@@ -48,7 +49,7 @@ pub struct FieldKernels {
 }
 
 impl FieldKernels {
-    pub fn load(context: &GpuContext) -> Result<Self, CudaError> {
+    pub fn load(context: &GpuContext) -> CudaResult<Self> {
         let module = context.load("field", include_str!("../../../kernels/ptx/field.ptx"))?;
         Ok(Self {
             enlarge: module.kernel("enlarge_flow")?,
@@ -81,11 +82,10 @@ impl FieldKernels {
         stream: &mut CudaStream,
         flow: FlowStack,
         to: Address<u8>,
-        kind: FieldKind,
-        pairs: usize,
+        shape: BatchShape,
     ) -> Result<()> {
-        let grid = Grid::pixels(flow.size(), pairs);
-        match kind {
+        let grid = Grid::pixels(flow.size(), shape.pairs);
+        match shape.kind {
             FieldKind::Float => {
                 let planes = Stack::new(to.cast(), flow.size());
                 stream.launch(&self.split, grid, SplitFlow { flow, planes })

@@ -21,6 +21,7 @@ use std::sync::Arc;
 use self::context::GpuContext;
 pub use self::discover::{GpuInfo, gpus};
 use self::engine::{Algorithm, CudaEngine};
+use self::error::CudaResult;
 pub use self::error::{CudaError, DriverCode};
 use self::field::FieldKernels;
 use self::pool::DeviceMemoryPool;
@@ -57,7 +58,7 @@ pub struct Gpu {
 
 impl Gpu {
     /// Creates the context on GPU number `ordinal`. That takes about 300 ms.
-    pub fn open(ordinal: usize, options: GpuOptions) -> Result<Self, CudaError> {
+    pub fn open(ordinal: usize, options: GpuOptions) -> CudaResult<Self> {
         let gpus = gpus()?;
         let info = gpus.get(ordinal).cloned().ok_or(CudaError::NoSuchGpu { ordinal, gpus })?;
         let context = Arc::new(GpuContext::open(info, options)?);
@@ -71,24 +72,18 @@ impl Gpu {
     }
 
     /// The engines that keep this GPU busy when each runs on a thread of its own.
-    pub fn engines(&self, params: Params) -> Result<Vec<Box<dyn Engine>>, CudaError> {
+    pub fn engines(&self, params: Params) -> CudaResult<Vec<Box<dyn Engine>>> {
         params.validate()?;
-        let (context, field) = (&self.context, self.field.clone());
         match params {
-            Params::Tvl1(params) => {
-                self.stream_workers(tvl1::CudaTvl1::load(context, field, params)?)
-            }
-            Params::Brox(params) => self.stream_workers(brox::CudaBrox::load(context, params)?),
+            Params::Tvl1(params) => self.stream_workers(tvl1::CudaTvl1::load(self, params)?),
+            Params::Brox(params) => self.stream_workers(brox::CudaBrox::load(self, params)?),
             Params::Farneback(params) => {
-                self.stream_workers(farneback::CudaFarneback::load(context, field, params)?)
+                self.stream_workers(farneback::CudaFarneback::load(self, params)?)
             }
         }
     }
 
-    fn stream_workers(
-        &self,
-        algorithm: impl Algorithm + 'static,
-    ) -> Result<Vec<Box<dyn Engine>>, CudaError> {
+    fn stream_workers(&self, algorithm: impl Algorithm) -> CudaResult<Vec<Box<dyn Engine>>> {
         let algorithm = Arc::new(algorithm);
         let open = |_| Ok(Box::new(CudaEngine::new(self, algorithm.clone())?) as Box<dyn Engine>);
         (0..engine::STREAM_WORKERS).map(open).collect()

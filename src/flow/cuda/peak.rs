@@ -2,7 +2,7 @@
 
 use cudarc::driver::sys::CUdevice_attribute::*;
 
-use super::CudaError;
+use super::CudaResult;
 use super::context::GpuContext;
 use crate::flow::LeastTime;
 
@@ -22,7 +22,7 @@ pub struct PeakRates {
 }
 
 impl PeakRates {
-    pub fn of(context: &GpuContext) -> Result<Self, CudaError> {
+    pub fn of(context: &GpuContext) -> CudaResult<Self> {
         let read = |which| context.check("reading the limits", context.cuda.attribute(which));
         let hertz = |which| read(which).map(|kilohertz| 1e3 * f64::from(kilohertz));
         let lanes = context.info.multiprocessors

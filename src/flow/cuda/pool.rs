@@ -2,12 +2,12 @@
 //!
 //! An engine borrows one block for one batch. When memory is short, the engines take turns.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use cudarc::driver::sys::CUresult;
 use cudarc::driver::{DriverError, result};
 
-use super::CudaError;
+use super::CudaResult;
 use super::context::GpuContext;
 use crate::sync::lock;
 
@@ -30,7 +30,7 @@ struct Allocation {
 
 impl Allocation {
     /// `None` if the GPU has no room.
-    fn allocate(context: &Arc<GpuContext>, bytes: usize) -> Result<Option<Self>, CudaError> {
+    fn allocate(context: &Arc<GpuContext>, bytes: usize) -> CudaResult<Option<Self>> {
         // SAFETY: the memory is reached only by kernels and copies, never through a reference.
         match unsafe { result::malloc_sync(bytes.max(1)) } {
             Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => Ok(None),
@@ -72,26 +72,18 @@ impl DeviceMemoryPool {
         Self { context, state, returned: Condvar::new() }
     }
 
-    fn state(&self) -> MutexGuard<'_, PoolState> {
-        lock(&self.state)
-    }
-
     /// The bytes that all engines together should plan for.
     pub fn available(&self) -> usize {
-        self.state().available
+        lock(&self.state).available
     }
 
     /// Buffers of these lengths, or `None` if they do not fit although nothing else is lent.
     /// Only with `indivisible` may they exceed the default limit.
-    pub fn borrow(
-        &self,
-        lengths: &[usize],
-        indivisible: bool,
-    ) -> Result<Option<MemoryLease<'_>>, CudaError> {
+    pub fn lease(&self, lengths: &[usize], indivisible: bool) -> CudaResult<Option<Lease<'_>>> {
         let bytes = allocation_bytes(lengths);
         let default = DEFAULT_LIMIT.max(if indivisible { bytes } else { 0 });
         let limit = self.context.options.memory.unwrap_or(default);
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         loop {
             let (free, _) =
                 self.context.check("reading the free memory", result::mem_get_info())?;
@@ -99,9 +91,7 @@ impl DeviceMemoryPool {
             state.available = limit.min((state.lent + idle + free).saturating_sub(MARGIN));
             // A block left by one huge frame would keep all other engines waiting.
             let sizes = bytes..=(2 * bytes).max(limit / 3);
-            if let Some(i) =
-                state.idle.iter().position(|allocation| sizes.contains(&allocation.bytes))
-            {
+            if let Some(i) = state.idle.iter().position(|idle| sizes.contains(&idle.bytes)) {
                 let allocation = state.idle.swap_remove(i);
                 return Ok(Some(self.lend(&mut state, vec![allocation], lengths)));
             }
@@ -110,8 +100,8 @@ impl DeviceMemoryPool {
             if bytes <= spare {
                 // The next batch may have a few more frames.
                 match self.allocate(lengths, spare.min(bytes + bytes / 8))? {
-                    Some(allocations) => {
-                        return Ok(Some(self.lend(&mut state, allocations, lengths)));
+                    Some(parts) => {
+                        return Ok(Some(self.lend(&mut state, parts, lengths)));
                     }
                     None => state.available = state.lent + bytes / 2,
                 }
@@ -123,52 +113,44 @@ impl DeviceMemoryPool {
         }
     }
 
-    fn allocate(
-        &self,
-        lengths: &[usize],
-        bytes: usize,
-    ) -> Result<Option<Vec<Allocation>>, CudaError> {
-        let allocations = if self.context.options.separate_buffers { lengths } else { &[bytes] };
-        allocations.iter().map(|&bytes| Allocation::allocate(&self.context, bytes)).collect()
+    fn allocate(&self, lengths: &[usize], bytes: usize) -> CudaResult<Option<Vec<Allocation>>> {
+        let parts = if self.context.options.separate_buffers { lengths } else { &[bytes] };
+        parts.iter().map(|&bytes| Allocation::allocate(&self.context, bytes)).collect()
     }
 
-    fn lend(
-        &self,
-        state: &mut PoolState,
-        allocations: Vec<Allocation>,
-        lengths: &[usize],
-    ) -> MemoryLease<'_> {
-        state.lent += allocations.iter().map(|allocation| allocation.bytes).sum::<usize>();
-        let addresses = match &allocations[..] {
+    fn lend(&self, state: &mut PoolState, parts: Vec<Allocation>, lengths: &[usize]) -> Lease<'_> {
+        state.lent += parts.iter().map(|allocation| allocation.bytes).sum::<usize>();
+        let addresses = match &parts[..] {
             [allocation] => (0..lengths.len())
                 .map(|i| allocation.address + allocation_bytes(&lengths[..i]) as u64)
                 .collect(),
-            allocations => allocations.iter().map(|allocation| allocation.address).collect(),
+            parts => parts.iter().map(|allocation| allocation.address).collect(),
         };
-        MemoryLease { pool: self, allocations, addresses }
+        Lease { pool: self, parts, addresses }
     }
 
     /// Frees the blocks that no engine is using.
     pub fn trim(&self) {
-        self.state().idle.clear();
+        lock(&self.state).idle.clear();
     }
 }
 
 /// Borrowed buffers. No work on them may be queued when the loan ends.
-pub struct MemoryLease<'a> {
+pub struct Lease<'a> {
     pool: &'a DeviceMemoryPool,
-    allocations: Vec<Allocation>,
+    /// One allocation for all buffers, or with `separate_buffers` one for each.
+    parts: Vec<Allocation>,
     pub addresses: Vec<u64>,
 }
 
-impl Drop for MemoryLease<'_> {
+impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        let mut state = self.pool.state();
-        state.lent -= self.allocations.iter().map(|allocation| allocation.bytes).sum::<usize>();
+        let mut state = lock(&self.pool.state);
+        state.lent -= self.parts.iter().map(|allocation| allocation.bytes).sum::<usize>();
         if !self.pool.context.options.separate_buffers {
-            state.idle.append(&mut self.allocations);
+            state.idle.append(&mut self.parts);
         }
-        self.allocations.clear();
+        self.parts.clear();
         self.pool.returned.notify_all();
     }
 }

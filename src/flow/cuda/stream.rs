@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use cudarc::driver::sys::CUevent_flags;
 use cudarc::driver::{self, CudaEvent, result};
 
-use super::CudaError;
+use super::CudaResult;
 use super::arena::Address;
 use super::context::{GpuContext, Kernel};
 use super::permits::Permit;
@@ -44,7 +44,7 @@ pub struct PinnedMemory {
 unsafe impl Send for PinnedMemory {}
 
 impl PinnedMemory {
-    pub fn new(context: &Arc<GpuContext>, length: usize) -> Result<Self, CudaError> {
+    pub fn new(context: &Arc<GpuContext>, length: usize) -> CudaResult<Self> {
         // SAFETY: the memory is zeroed before any reference to it exists.
         let start = unsafe {
             let start = result::malloc_host(length, 0);
@@ -85,7 +85,7 @@ pub struct CudaStream {
 }
 
 impl CudaStream {
-    pub fn new(context: Arc<GpuContext>) -> Result<Self, CudaError> {
+    pub fn new(context: Arc<GpuContext>) -> CudaResult<Self> {
         let queue = context.check("creating a stream", context.cuda.new_stream())?;
         let reached = context.cuda.new_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC));
         let reached = context.check("creating an event", reached)?;
@@ -117,7 +117,7 @@ impl CudaStream {
     }
 
     /// How many blocks of this `grid` a multiprocessor can run at once.
-    pub fn occupancy<A>(&self, kernel: &Kernel<A>, grid: Grid) -> Result<usize, CudaError> {
+    pub fn occupancy<A>(&self, kernel: &Kernel<A>, grid: Grid) -> CudaResult<usize> {
         let (threads, bytes) = ((grid.threads[0] * grid.threads[1]) as u32, grid.shared_memory);
         let each =
             kernel.function.occupancy_max_active_blocks_per_multiprocessor(threads, bytes, None);
@@ -126,7 +126,7 @@ impl CudaStream {
     }
 
     /// Allows launches with teams of up to `blocks` blocks until the next [`wait`](Self::wait).
-    pub fn admit_teams(&mut self, blocks: usize) -> Result<(), CudaError> {
+    pub fn admit_teams(&mut self, blocks: usize) -> CudaResult<()> {
         if self.permit.as_ref().is_some_and(|permit| permit.blocks < blocks) {
             self.wait()?;
         }
@@ -135,7 +135,7 @@ impl CudaStream {
     }
 
     /// Queues the zeroing of `count` values.
-    pub fn clear<T>(&mut self, start: Address<T>, count: usize) -> Result<(), CudaError> {
+    pub fn clear<T>(&mut self, start: Address<T>, count: usize) -> CudaResult<()> {
         let (bytes, queue) = (count * size_of::<T>(), self.queue.cu_stream());
         // SAFETY: only device memory is written, and the driver checks the range.
         let cleared = unsafe { result::memset_d8_async(start.0, 0, bytes, queue) };
@@ -146,7 +146,7 @@ impl CudaStream {
     ///
     /// # Safety
     /// Pinned `values` must stay alive and unchanged until the next [`wait`](Self::wait).
-    pub unsafe fn upload<T: Pod>(&mut self, values: &[T], to: Address<T>) -> Result<(), CudaError> {
+    pub unsafe fn upload<T: Pod>(&mut self, values: &[T], to: Address<T>) -> CudaResult<()> {
         // SAFETY: the caller keeps `values` for as long as the copy may read them.
         let queued = unsafe { result::memcpy_htod_async(to.0, values, self.queue.cu_stream()) };
         self.context.check("copying to the GPU", queued)
@@ -154,17 +154,13 @@ impl CudaStream {
 
     /// Queues a copy of a few values from the heap to the device.
     #[expect(clippy::ptr_arg, reason = "a slice could lie in pinned memory")]
-    pub fn upload_table(&mut self, values: &Vec<f32>, to: Address<f32>) -> Result<(), CudaError> {
+    pub fn upload_table(&mut self, values: &Vec<f32>, to: Address<f32>) -> CudaResult<()> {
         // SAFETY: the driver has read memory that is not pinned by the time the call returns.
         unsafe { self.upload(values, to) }
     }
 
     /// Copies from the device once all queued work is done.
-    pub fn download<T: Pod>(
-        &mut self,
-        from: Address<T>,
-        values: &mut [T],
-    ) -> Result<(), CudaError> {
+    pub fn download<T: Pod>(&mut self, from: Address<T>, values: &mut [T]) -> CudaResult<()> {
         // SAFETY: any bytes are a valid `T`, and `values` stays borrowed until the copy has ended.
         let queued = unsafe { result::memcpy_dtoh_async(values, from.0, self.queue.cu_stream()) };
         self.wait()?;
@@ -172,7 +168,7 @@ impl CudaStream {
     }
 
     /// Waits for all queued work.
-    pub fn wait(&mut self) -> Result<(), CudaError> {
+    pub fn wait(&mut self) -> CudaResult<()> {
         let done = self.reached.record(&self.queue).and_then(|()| self.reached.synchronize());
         self.permit = None;
         let kernels = std::mem::take(&mut self.running);

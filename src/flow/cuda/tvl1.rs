@@ -6,13 +6,13 @@ mod teams;
 use std::sync::Arc;
 
 use self::level::{LevelSolver, Scratch, Tvl1Level};
-use super::CudaError;
 use super::arena::{Address, Arena, Stack};
-use super::context::{GpuContext, Kernel};
+use super::context::Kernel;
 use super::engine::{Algorithm, BatchShape, GpuBatch};
 use super::field::{FieldKernels, FlowStack, Shrink};
 use super::peak::Demand;
 use super::stream::{CudaStream, Grid};
+use super::{CudaResult, Gpu};
 use crate::flow::{Result, Size, Tvl1Params};
 
 /// The arithmetic of one iteration at one pixel, without the warps and the trade of edges.
@@ -58,15 +58,11 @@ fn bordered(size: Size) -> Size {
 }
 
 impl CudaTvl1 {
-    pub fn load(
-        context: &GpuContext,
-        field: Arc<FieldKernels>,
-        params: Tvl1Params,
-    ) -> Result<Self, CudaError> {
-        let module = context.load("TV-L1", include_str!("../../../kernels/ptx/tvl1.ptx"))?;
+    pub fn load(gpu: &Gpu, params: Tvl1Params) -> CudaResult<Self> {
+        let module = gpu.context.load("TV-L1", include_str!("../../../kernels/ptx/tvl1.ptx"))?;
         Ok(Self {
             params,
-            field,
+            field: gpu.field.clone(),
             base: module.kernel("tvl1_base")?,
             blur: params.blur(),
             shrink_columns: module.kernel("tvl1_shrink_columns")?,
@@ -76,11 +72,11 @@ impl CudaTvl1 {
                 3 => Some(module.kernel("tvl1_median_3")?),
                 _ => Some(module.kernel("tvl1_median_5")?),
             },
-            solver: LevelSolver::load(context, &module)?,
+            solver: LevelSolver::load(&gpu.context, &module)?,
         })
     }
 
-    fn build_pyramid(&self, stream: &mut CudaStream, batch: &GpuBatch<Tvl1Buffers>) -> Result<()> {
+    fn build_pyramid(&self, stream: &mut CudaStream, batch: &GpuBatch<Self>) -> Result<()> {
         let (frames, buffers) = (batch.shape.frames, &batch.buffers);
         let pyramid = &buffers.pyramid;
         let grid = |to: Stack<f32>| Grid::pixels(bordered(to.size()), frames);
@@ -126,7 +122,7 @@ impl Algorithm for CudaTvl1 {
         Demand::Instructions(INSTRUCTIONS_PER_ITERATION * pixel_iterations as f64)
     }
 
-    fn solve(&self, stream: &mut CudaStream, batch: &GpuBatch<Tvl1Buffers>) -> Result<FlowStack> {
+    fn solve(&self, stream: &mut CudaStream, batch: &GpuBatch<Self>) -> Result<FlowStack> {
         self.build_pyramid(stream, batch)?;
         let buffers = &batch.buffers;
         let (pairs, mut flows, mut coarser) = (batch.shape.pairs, buffers.flows, None);
@@ -141,7 +137,7 @@ impl Algorithm for CudaTvl1 {
             self.field.start_level(stream, coarser, flow, enlarging, pairs)?;
             if self.params.solves(k, buffers.pyramid.len()) {
                 let level = Tvl1Level::new(&self.params, images, flow, batch);
-                self.solver.solve(stream, level, &buffers.scratch, pairs)?;
+                self.solver.solve(stream, level, buffers.scratch)?;
                 if let Some(median) = &self.median {
                     let from = std::mem::replace(&mut flow, next_flow());
                     stream.launch(median, Grid::pixels(size, pairs), Median { from, to: flow })?;

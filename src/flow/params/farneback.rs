@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::flow::{Size, filters};
+use crate::flow::Size;
+use crate::flow::filters::{self, SampleGrid};
 
 /// The weights with which Farneback averages over its window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,9 +72,9 @@ impl FarnebackParams {
             .collect()
     }
 
-    /// The factor on the flow when it moves to the next larger level.
-    pub(crate) fn level_ratio(&self) -> f32 {
-        (1.0 / self.scale_step) as f32
+    /// Where the next larger level's flow is sampled bilinearly, and the factors on u and v.
+    pub(crate) fn enlarging(&self, from: Size, to: Size) -> ([SampleGrid; 2], [f32; 2]) {
+        (SampleGrid::from_corner(from.ratios_to(to)), [(1.0 / self.scale_step) as f32; 2])
     }
 
     /// The window's weights along one axis. They add up to 1.

@@ -83,6 +83,7 @@ fn count(field: &mut usize, range: RangeInclusive<usize>) -> Box<dyn Slot + '_> 
 const SCALE_STEPS: RangeInclusive<f64> = 0.25..=0.95;
 const PYRAMIDS: &[(&str, Pyramid)] =
     &[("plain", Pyramid::Plain), ("halving", Pyramid::Halving), ("smooth", Pyramid::Smooth)];
+const BOOLEANS: &[(&str, bool)] = &[("false", false), ("true", true)];
 const WINDOWS: &[(&str, Window)] = &[("box", Window::Box), ("gaussian", Window::Gaussian)];
 
 /// The widest filter that the CUDA kernels of Farneback hold in shared memory.
@@ -104,10 +105,7 @@ impl Params {
                 ("epsilon", real(&mut p.epsilon, 0.0..=1.0)),
                 ("iterations", count(&mut p.iterations, 1..=10_000)),
                 ("median", Box::new(ChoiceSlot(&mut p.median, &[("1", 1), ("3", 3), ("5", 5)]))),
-                (
-                    "skip_outside",
-                    Box::new(ChoiceSlot(&mut p.skip_outside, &[("false", false), ("true", true)])),
-                ),
+                ("skip_outside", Box::new(ChoiceSlot(&mut p.skip_outside, BOOLEANS))),
             ],
             Self::Farneback(p) => vec![
                 ("levels", count(&mut p.levels, 0..=99)),

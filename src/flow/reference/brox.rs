@@ -9,6 +9,9 @@ use super::resample::bilinear;
 use crate::flow::params::ResizeTaps;
 use crate::flow::{BroxParams, Flow, Plane, Size};
 
+/// Two values at each pixel, such as (u, v).
+type Vectors = Plane<[f32; 2]>;
+
 pub fn solve(a: &Plane<f32>, b: &Plane<f32>, params: &BroxParams) -> Flow {
     let mut pyramid = vec![[a, b].map(|frame| frame.map(|grey| grey * BroxParams::GREY_SCALE))];
     for &size in &params.levels(a.size())[1..] {
@@ -88,7 +91,7 @@ fn solve_level(a: &Plane<f32>, b: &Plane<f32>, flow: &Flow, params: &BroxParams)
     let errors = linearise(a, b, flow);
     let start = Plane::from_fn(size, |x, y| [flow.u[(x, y)], flow.v[(x, y)]]);
     let mut step = Plane::from_fn(size, |_, _| [0.0; 2]);
-    let moved = |step: &Plane<[f32; 2]>| {
+    let moved = |step: &Vectors| {
         let [u, v] =
             [0, 1].map(|i| Plane::from_fn(size, |x, y| start[(x, y)][i] + step[(x, y)][i]));
         Flow { u, v }
@@ -127,7 +130,7 @@ fn data_term(errors: &Errors, [p, q]: [f32; 2], params: &BroxParams) -> MotionTe
 }
 
 /// The weights k of each pixel's links to the left and upward. A link out of the image has 0.
-fn link_weights(flow: &Flow) -> Plane<[f32; 2]> {
+fn link_weights(flow: &Flow) -> Vectors {
     Plane::from_fn(flow.size(), |x, y| {
         let (x, y) = (x as isize, y as isize);
         [(1, 0), (0, 1)].map(|(dx, dy)| {
@@ -150,13 +153,7 @@ struct SmoothnessTerm {
 }
 
 impl SmoothnessTerm {
-    fn at(
-        x: usize,
-        y: usize,
-        links: &Plane<[f32; 2]>,
-        start: &Plane<[f32; 2]>,
-        step: &Plane<[f32; 2]>,
-    ) -> Self {
+    fn at(x: usize, y: usize, links: &Vectors, start: &Vectors, step: &Vectors) -> Self {
         let size = links.size();
         let neighbours = [
             (x > 0).then(|| ((x - 1, y), links[(x, y)][0])),

@@ -5,11 +5,11 @@
 //! the difference in b. Each iteration solves that by least squares over a window.
 
 use super::resample::{bilinear, enlarge, filter, resize};
-use crate::flow::filters::{DETERMINANT_BIAS, EDGE_FACTORS, PolynomialFit, SampleGrid, mirrored};
+use crate::flow::filters::{DETERMINANT_BIAS, EDGE_FACTORS, PolynomialFit, mirrored};
 use crate::flow::{FarnebackParams, Flow, Plane};
 
 /// The planes bx, by, cxx, cyy and cxy.
-type Coefficients = [Plane<f32>; 5];
+type Quadratic = [Plane<f32>; 5];
 
 pub fn solve(a: &Plane<f32>, b: &Plane<f32>, params: &FarnebackParams) -> Flow {
     let fit = PolynomialFit::new(params.poly_radius, params.poly_sigma);
@@ -21,10 +21,7 @@ pub fn solve(a: &Plane<f32>, b: &Plane<f32>, params: &FarnebackParams) -> Flow {
             expand(&resize(&blurred, level.size), &fit)
         });
         let mut flow = match coarser {
-            Some(flow) => {
-                let sampling = SampleGrid::from_corner(flow.size().ratios_to(level.size));
-                enlarge(&flow, level.size, (sampling, [params.level_ratio(); 2]))
-            }
+            Some(flow) => enlarge(&flow, level.size, params.enlarging(flow.size(), level.size)),
             None => Flow::zero(level.size),
         };
         for _ in 0..params.iterations {
@@ -39,7 +36,7 @@ fn clamped(i: isize, len: usize) -> usize {
     i.clamp(0, len as isize - 1) as usize
 }
 
-fn expand(image: &Plane<f32>, fit: &PolynomialFit) -> Coefficients {
+fn expand(image: &Plane<f32>, fit: &PolynomialFit) -> Quadratic {
     let moment = |i: usize, j: usize| filter(image, &fit.moments[i], &fit.moments[j], clamped);
     let mean = moment(0, 0);
     let square = |second: Plane<f32>| {
@@ -54,7 +51,7 @@ fn expand(image: &Plane<f32>, fit: &PolynomialFit) -> Coefficients {
     ]
 }
 
-fn iterate(a: &Coefficients, b: &Coefficients, flow: &Flow, window: &[f32]) -> Flow {
+fn iterate(a: &Quadratic, b: &Quadratic, flow: &Flow, window: &[f32]) -> Flow {
     let terms = Plane::from_fn(flow.size(), |x, y| normal_equations(a, b, flow, x, y));
     let means =
         [0, 1, 2, 3, 4].map(|i| filter(&terms.map(|term| term[i]), window, window, clamped));
@@ -67,13 +64,7 @@ fn iterate(a: &Coefficients, b: &Coefficients, flow: &Flow, window: &[f32]) -> F
 }
 
 /// The three entries of G = M·M and the two of q = M·d at one pixel.
-fn normal_equations(
-    a: &Coefficients,
-    b: &Coefficients,
-    flow: &Flow,
-    x: usize,
-    y: usize,
-) -> [f32; 5] {
+fn normal_equations(a: &Quadratic, b: &Quadratic, flow: &Flow, x: usize, y: usize) -> [f32; 5] {
     let size = flow.size();
     let (u, v) = (flow.u[(x, y)], flow.v[(x, y)]);
     let (to_x, to_y) = (x as f32 + u, y as f32 + v);

@@ -4,7 +4,6 @@
 //! more images would, and no memory.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch};
 
 use crate::flow::cpu::gather::{GatherRound, GatherRounds};
 use crate::flow::cpu::image::{SimdImage, View};
@@ -22,19 +21,8 @@ const REACH: usize = TAPS / 2 + 1;
 pub const MARGIN: usize = MAX_LANES + REACH + 1;
 
 /// Fills row `y` of `data` with gx, gy and c. Where the gradient is not to be used, it is 0.
-pub fn linearise(
-    level: Level,
-    frames: [&SimdImage; 2],
-    flow: &SimdImage,
-    skip_outside: bool,
-    y: usize,
-    data: &mut SimdImage,
-) {
-    dispatch!(level, simd => linearise_row(simd, frames, flow, skip_outside, y, data));
-}
-
 #[inline(always)]
-fn linearise_row<S: Simd>(
+pub fn linearise<S: Simd>(
     simd: S,
     [a, b]: [&SimdImage; 2],
     flow: &SimdImage,

@@ -1,7 +1,8 @@
 //! Solves one level: on the chip where a team of blocks can hold it, and otherwise in tiles.
 
+use super::CudaTvl1;
 use super::teams::{DeviceLimits, Team, Tiling, patches};
-use crate::flow::cuda::CudaError;
+use crate::flow::cuda::CudaResult;
 use crate::flow::cuda::arena::{Address, Arena, Stack};
 use crate::flow::cuda::context::{GpuContext, Kernel, Module};
 use crate::flow::cuda::engine::GpuBatch;
@@ -41,11 +42,11 @@ pub struct Tvl1Level {
 }
 
 impl Tvl1Level {
-    pub fn new<B>(
+    pub fn new(
         params: &Tvl1Params,
         images: Stack<f32>,
         flow: FlowStack,
-        batch: &GpuBatch<B>,
+        batch: &GpuBatch<CudaTvl1>,
     ) -> Self {
         let (iterations, lambda_theta) = (params.iterations as i32, params.lambda * params.theta);
         Self {
@@ -107,7 +108,7 @@ impl LevelPlan {
     /// The vectors that must start as zeros: one for the launch, and then each pair's totals or
     /// ledger, and then the mailboxes. Returns where those start, and the length of all.
     fn sync_buffer(self, pairs: usize) -> (usize, usize) {
-        let (own, halo_vectors) = match self {
+        let (own, halos) = match self {
             Self::Resident(team) => (1, team.halo_vectors()),
             Self::Tiled(Tiling { team, tiles, .. }) => {
                 (PAIR_STATE_VECTORS, tiles.area() * team.halo_vectors())
@@ -115,7 +116,7 @@ impl LevelPlan {
         };
         // The lines of a mailbox are then aligned to those of the cache.
         let start = (1 + pairs * own).next_multiple_of(8);
-        (start, start + pairs * halo_vectors)
+        (start, start + pairs * halos)
     }
 
     fn waiting_blocks(self) -> usize {
@@ -127,10 +128,12 @@ impl LevelPlan {
 }
 
 /// The memory in which blocks talk to each other, and in which tiles keep their state.
+#[derive(Clone, Copy)]
 pub struct Scratch {
     sync_buffer: Address<[u32; 4]>,
     planes: Address<[f32; 4]>,
     waiting_blocks: usize,
+    pairs: usize,
 }
 
 pub struct LevelSolver {
@@ -142,17 +145,15 @@ pub struct LevelSolver {
 }
 
 impl LevelSolver {
-    pub fn load(context: &GpuContext, module: &Module<'_>) -> Result<Self, CudaError> {
+    pub fn load(context: &GpuContext, module: &Module<'_>) -> CudaResult<Self> {
         let shared_memory = context.shared_memory()? - STATIC_BYTES;
         let most = context.options.multiprocessors.unwrap_or(usize::MAX);
+        let multiprocessors = context.info.multiprocessors.min(most);
         Ok(Self {
             resident: module.kernel_with_shared_memory("tvl1_resident", shared_memory)?,
             tiled: module.kernel_with_shared_memory("tvl1_tiled", shared_memory)?,
             untile: module.kernel("tvl1_untile")?,
-            limits: DeviceLimits {
-                shared_memory,
-                multiprocessors: context.info.multiprocessors.min(most),
-            },
+            limits: DeviceLimits { shared_memory, multiprocessors },
             tiles_only: context.options.tiles_only,
         })
     }
@@ -176,19 +177,13 @@ impl LevelSolver {
             }
         }
         let planes = arena.take(tiled_patches * PAIR_PLANES * pairs);
-        Scratch { sync_buffer: arena.take(sync_buffer), planes, waiting_blocks }
+        Scratch { sync_buffer: arena.take(sync_buffer), planes, waiting_blocks, pairs }
     }
 
-    pub fn solve(
-        &self,
-        stream: &mut CudaStream,
-        level: Tvl1Level,
-        scratch: &Scratch,
-        pairs: usize,
-    ) -> Result<()> {
-        let (size, sync_buffer) = (level.flow.size(), scratch.sync_buffer);
+    pub fn solve(&self, stream: &mut CudaStream, level: Tvl1Level, scratch: Scratch) -> Result<()> {
+        let (size, Scratch { sync_buffer, pairs, .. }) = (level.flow.size(), scratch);
         let plan = self.plan(size);
-        let (halo_vectors, length) = plan.sync_buffer(pairs);
+        let (halos, length) = plan.sync_buffer(pairs);
         stream.clear(sync_buffer, length)?;
         match plan {
             LevelPlan::Resident(team) => {
@@ -196,7 +191,7 @@ impl LevelSolver {
                     level,
                     tickets: sync_buffer.cast(),
                     totals: sync_buffer.skip(1).cast(),
-                    halo_buffers: sync_buffer.skip(halo_vectors),
+                    halo_buffers: sync_buffer.skip(halos),
                     team_size: team.blocks as i32,
                     band: sides(team.band),
                 };
@@ -208,7 +203,7 @@ impl LevelSolver {
                     level,
                     counts: sync_buffer.cast(),
                     pair_states: sync_buffer.skip(1),
-                    halo_buffers: sync_buffer.skip(halo_vectors),
+                    halo_buffers: sync_buffer.skip(halos),
                     planes: Stack::new(scratch.planes, patches(size)),
                     pairs: pairs as i32,
                     band: sides(tiling.team.band),

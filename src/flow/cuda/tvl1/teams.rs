@@ -35,7 +35,7 @@ pub struct DeviceLimits {
 
 impl DeviceLimits {
     /// The most patches in a band of this `width`.
-    fn compute_threads(self, width: usize) -> usize {
+    fn most_patches(self, width: usize) -> usize {
         let records = self.shared_memory.saturating_sub(width * TOP_LINKS_BYTES) / RECORD_BYTES;
         (records.saturating_sub(1) / 32 * 32).min(MOST_THREADS - EXCHANGE_WARP)
     }
@@ -62,10 +62,10 @@ impl Team {
     }
 
     /// The smallest team that holds all of `level` on the chip, if there is one.
-    pub fn for_level(level: Size, limits: DeviceLimits) -> Option<Self> {
-        let rows = limits.compute_threads(level.width) / level.width;
+    pub fn for_level(level: Size, gpu: DeviceLimits) -> Option<Self> {
+        let rows = gpu.most_patches(level.width) / level.width;
         (rows > 0).then(|| Self::covering(level, rows)).filter(|team| {
-            team.blocks <= limits.most_blocks()
+            team.blocks <= gpu.most_blocks()
                 && team.blocks * team.compute_threads() / 32 < TEAM_WARPS
         })
     }
@@ -113,31 +113,26 @@ impl Tiling {
     /// Strips of the full height, or else tiles of one block, with bands of up to `rows`.
     fn of(
         level: Size,
-        limits: DeviceLimits,
+        gpu: DeviceLimits,
         margin: usize,
         rows: usize,
-        in_strips: bool,
+        strips: bool,
     ) -> Option<Self> {
-        let widest = (limits.compute_threads(WIDEST_TILE) / rows).min(WIDEST_TILE);
+        let widest = (gpu.most_patches(WIDEST_TILE) / rows).min(WIDEST_TILE);
         let (across, width) = cover(level.width, widest, margin)?;
-        let (down, height) =
-            cover(level.height, if in_strips { usize::MAX } else { rows }, margin)?;
+        let (down, height) = cover(level.height, if strips { usize::MAX } else { rows }, margin)?;
         let team = Team::covering(Size::new(width, height), rows);
         Some(Self { team, tiles: Size::new(across, down), margin })
     }
 
     /// The cheapest that the GPU can run.
-    pub fn for_level(level: Size, limits: DeviceLimits) -> Self {
+    pub fn for_level(level: Size, gpu: DeviceLimits) -> Self {
         (1..=WIDEST_MARGIN)
-            .flat_map(|margin| {
-                (1..=limits.compute_threads(WIDEST_TILE)).map(move |rows| (margin, rows))
-            })
-            .flat_map(|(margin, rows)| {
-                [true, false].map(|s| Self::of(level, limits, margin, rows, s))
-            })
+            .flat_map(|margin| (1..=gpu.most_patches(WIDEST_TILE)).map(move |rows| (margin, rows)))
+            .flat_map(|(margin, rows)| [true, false].map(|s| Self::of(level, gpu, margin, rows, s)))
             .flatten()
-            .filter(|tiling| tiling.waiting_blocks() <= limits.most_blocks().max(1))
-            .min_by(|a, b| a.cost(limits).total_cmp(&b.cost(limits)))
+            .filter(|tiling| tiling.waiting_blocks() <= gpu.most_blocks().max(1))
+            .min_by(|a, b| a.cost(gpu).total_cmp(&b.cost(gpu)))
             .expect("a block holds more than 3 x 3 patches")
     }
 
@@ -151,11 +146,11 @@ impl Tiling {
     }
 
     /// The time of one warp of the image, in iterations of one block.
-    fn cost(self, limits: DeviceLimits) -> f64 {
+    fn cost(self, gpu: DeviceLimits) -> f64 {
         // A usual warp has 30 iterations and linearising counts as 10. It takes two passes, and
         // one more for each full one. A pass's loads, stores and waits count as 11.
         let passes = 2.0 + 30.0 / (PATCH * self.margin) as f64;
-        let idle = 0.5 * (self.waiting_blocks() - 1) as f64 / limits.multiprocessors as f64;
+        let idle = 0.5 * (self.waiting_blocks() - 1) as f64 / gpu.multiprocessors as f64;
         self.bands() as f64 * (40.0 + 11.0 * passes) / (1.0 - idle)
     }
 }
@@ -168,41 +163,41 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         (0..1000).map(move |_| {
             let [width, height] = [(); 2].map(|()| rng.usize(1..1000).div_ceil(rng.usize(1..20)));
-            let limits = DeviceLimits {
+            let gpu = DeviceLimits {
                 shared_memory: rng.usize(47..227) << 10,
                 multiprocessors: rng.usize(1..150),
             };
-            (Size::new(width, height), limits)
+            (Size::new(width, height), gpu)
         })
     }
 
-    fn fits(team: Team, limits: DeviceLimits) -> bool {
-        team.threads() <= MOST_THREADS && team.shared_memory() <= limits.shared_memory
+    fn fits(team: Team, gpu: DeviceLimits) -> bool {
+        team.threads() <= MOST_THREADS && team.shared_memory() <= gpu.shared_memory
     }
 
     #[test]
     fn an_a100_holds_bands_as_large_as_any_card() {
-        let limits = DeviceLimits { shared_memory: 162 << 10, multiprocessors: 108 };
-        assert_eq!(Team::for_level(Size::new(85, 64), limits).unwrap().blocks, 16);
+        let gpu = DeviceLimits { shared_memory: 162 << 10, multiprocessors: 108 };
+        assert_eq!(Team::for_level(Size::new(85, 64), gpu).unwrap().blocks, 16);
     }
 
     /// The GPU tests and the self-test rely on these.
     #[test]
     fn a_strip_may_be_longer_than_the_chip_and_a_wide_level_has_several() {
         for multiprocessors in [20, 34] {
-            let limits = DeviceLimits { shared_memory: 226 << 10, multiprocessors };
-            let tiling = Tiling::for_level(patches(Size::new(1282, 723)), limits);
+            let gpu = DeviceLimits { shared_memory: 226 << 10, multiprocessors };
+            let tiling = Tiling::for_level(patches(Size::new(1282, 723)), gpu);
             assert!(tiling.team.blocks > multiprocessors, "{tiling:?}");
-            assert!(Tiling::for_level(patches(Size::new(397, 45)), limits).tiles.width > 1);
+            assert!(Tiling::for_level(patches(Size::new(397, 45)), gpu).tiles.width > 1);
         }
     }
 
     #[test]
     fn a_team_covers_its_level_and_has_no_empty_band() {
         let mut teams = 0;
-        for (level, limits) in cases() {
-            let Some(team) = Team::for_level(level, limits) else { continue };
-            assert!(fits(team, limits) && 2 * team.blocks <= limits.multiprocessors);
+        for (level, gpu) in cases() {
+            let Some(team) = Team::for_level(level, gpu) else { continue };
+            assert!(fits(team, gpu) && 2 * team.blocks <= gpu.multiprocessors);
             assert_eq!(team.band.width, level.width);
             assert_eq!(level.height.div_ceil(team.band.height), team.blocks, "{level}: {team:?}");
             teams += 1;
@@ -212,17 +207,17 @@ mod tests {
 
     #[test]
     fn a_level_that_is_too_wide_or_too_large_has_no_team() {
-        let limits = DeviceLimits { shared_memory: 120 << 10, multiprocessors: 16 };
-        assert_eq!(Team::for_level(Size::new(257, 1), limits), None);
-        assert_eq!(Team::for_level(Size::new(85, 64), limits), None);
+        let gpu = DeviceLimits { shared_memory: 120 << 10, multiprocessors: 16 };
+        assert_eq!(Team::for_level(Size::new(257, 1), gpu), None);
+        assert_eq!(Team::for_level(Size::new(85, 64), gpu), None);
     }
 
     #[test]
     fn tiles_cover_their_level_and_none_is_empty() {
-        for (level, limits) in cases() {
-            let tiling @ Tiling { team, tiles, margin } = Tiling::for_level(level, limits);
-            assert!(fits(team, limits) && team.band.width <= WIDEST_TILE, "{level}: {tiling:?}");
-            assert!(tiling.waiting_blocks() <= limits.multiprocessors, "{level}: {tiling:?}");
+        for (level, gpu) in cases() {
+            let tiling @ Tiling { team, tiles, margin } = Tiling::for_level(level, gpu);
+            assert!(fits(team, gpu) && team.band.width <= WIDEST_TILE, "{level}: {tiling:?}");
+            assert!(tiling.waiting_blocks() <= gpu.multiprocessors, "{level}: {tiling:?}");
             let across = (level.width, tiles.width, team.band.width);
             let down = (level.height, tiles.height, team.band.height * team.blocks);
             for (line, count, length) in [across, down] {
@@ -235,10 +230,8 @@ mod tests {
     #[test]
     fn a_large_gpu_takes_strips_and_a_tiny_one_takes_lone_blocks() {
         let level = patches(Size::new(1920, 1080));
-        let large = Tiling::for_level(
-            level,
-            DeviceLimits { shared_memory: 226 << 10, multiprocessors: 132 },
-        );
+        let gpu = DeviceLimits { shared_memory: 226 << 10, multiprocessors: 132 };
+        let large = Tiling::for_level(level, gpu);
         assert_eq!((large.tiles.height, large.margin), (1, 4));
         let tiny =
             Tiling::for_level(level, DeviceLimits { shared_memory: 47 << 10, multiprocessors: 1 });
