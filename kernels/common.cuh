@@ -1,7 +1,7 @@
 // What all kernels share.
 //
-// Each kernel takes one struct, whose twin under src/flow/cuda has the same layout. The sources
-// are compiled without automatic fused multiply-adds, so that two kernels with the same
+// Each kernel takes one struct, and a Rust struct under src/flow/cuda has the same layout. The
+// sources are compiled without automatic fused multiply-adds, so that two kernels with the same
 // arithmetic give the same bits.
 #pragma once
 
@@ -70,7 +70,7 @@ struct Bilinear {
     }
 };
 
-// One instruction each, good to about one unit in the last place.
+// The next two functions take one instruction each, and err by about one unit in the last place.
 DEVICE float approximate_sqrt(float x) {
     asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;

@@ -18,7 +18,8 @@ template <typename T>
 struct BroxResize {
     Stack<const T> from;
     Stack<T> to;
-    // For each new column and then each new row: its first old one, and `taps` weights.
+    // For each new column and then each new row: the index of the first source column or row that
+    // it reads, followed by `taps` weights.
     const float *table;
     int taps;
     float factor;

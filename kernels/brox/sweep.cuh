@@ -1,7 +1,7 @@
 // Red-black sweeps on a tile of 64 x 64 pixels, of which each thread keeps 4 x 4 in its registers.
 //
-// What a tile lacks beyond its edge spoils two pixels per sweep. Tiles overlap by that margin,
-// and each writes only its own part.
+// The pixels beyond a tile's edge are missing, and the resulting error moves inward by two pixels
+// per sweep. Tiles overlap by that margin, and each writes only the pixels outside its margins.
 #pragma once
 #include "system.cuh"
 
@@ -56,7 +56,8 @@ struct SweptPatch {
     // Updates the pixels of `colour`, from the `edges` of the other colour.
     template <int colour>
     METHOD void relax(const Edges &edges, float keep) {
-        // At the tile's edge any finite value will do: its link weighs 0, or it spoils the margin.
+        // At the tile's edge, any finite value can stand in for the missing neighbour: either its
+        // link has the weight 0, or the error stays within the margin.
         const auto from = [&](Side side, int offset) { return edges[side][(threadIdx.x + offset) % TILE_THREADS]; };
         const float4 left = from(RIGHT, -1), above = from(BOTTOM, -TILE_PATCHES);
         const float4 right = from(LEFT, 1), below = from(TOP, TILE_PATCHES);
@@ -76,7 +77,7 @@ struct SweptPatch {
     }
 
     DEVICE float4 both(float2 a, float2 b) { return make_float4(a.x, a.y, b.x, b.y); }
-    // NVRTC 10.2 miscompiles the same choice when it is written between two `make_float2` calls.
+    // Half `i` of `two`. NVRTC 10.2 miscompiles this as a choice between two `make_float2` calls.
     DEVICE float2 of_two(float4 two, int i) { return make_float2(element(two, 2 * i), element(two, 2 * i + 1)); }
 };
 

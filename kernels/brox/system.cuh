@@ -1,4 +1,4 @@
-// The warp, and the linear system that each round makes of its errors.
+// The image warp, and the linear system that each round builds from the errors that the warp finds.
 #pragma once
 #include "images.cuh"
 
@@ -48,7 +48,8 @@ KERNEL brox_warp(const BroxLevel level) {
 // A pixel's (u, v) and, in z and w, its newest flow (u + p, v + q).
 typedef float4 Motions;
 
-// The weight k of the link from `a` to `b`. Their neighbours across it lie `side` entries away.
+// The smoothness weight k of the link from pixel `a` to pixel `b`. Their neighbours at right angles
+// to the link lie `side` entries away.
 DEVICE float link_weight(const Motions *a, const Motions *b, int side, float epsilon) {
     const float along_u = b->z - a->z, across_u = 0.25f * ((b[side].z - b[-side].z) + (a[side].z - a[-side].z));
     const float along_v = b->w - a->w, across_v = 0.25f * ((b[side].w - b[-side].w) + (a[side].w - a[-side].w));

@@ -11,7 +11,7 @@ struct Iteration {
     float determinant_bias;
 };
 
-// gxx, gxy, gyy, qx and qy.
+// The five terms of a pixel's equations: gxx, gxy, gyy, qx and qy.
 struct Terms {
     float values[5];
 };
@@ -22,25 +22,26 @@ DEVICE float edge_factor(const Iteration &args, int distance) {
     return distance < 2 ? args.edge_factors[0] : distance < 5 ? args.edge_factors[1] : 1.0f;
 }
 
-// One column of one pair, with what its pixels share. With `is_thin`, a side may be one pixel.
+// One column of one pair, with the values that its pixels share. With `is_thin`, the image may be
+// only one pixel wide or high.
 template <bool is_thin>
 struct Column {
     int a, b;  // the indices of the column's first pixel in A, and of B's first pixel
     int x;
     float column_weight;
 
-    // A batch has fewer than 2³¹ pixels.
+    // A batch has fewer than 2³¹ pixels, so these indices fit in an int.
     METHOD Column(const Iteration &args, int pair, int x)
         : a(args.pairs[pair].x * args.frames.main.stride + x), b(args.pairs[pair].y * args.frames.main.stride), x(x),
           column_weight(0.5f * edge_factor(args, x) * edge_factor(args, args.to.width - 1 - x)) {}
 
-    // Has no branches, so that the loads of several rows can be in flight together.
+    // The terms of row `y`. There are no branches, so that the loads of several rows can overlap.
     METHOD Terms terms(const Iteration &args, int y, float2 motion) const {
         const int width = args.to.width, height = args.to.height;
         const float to_x = x + motion.x, to_y = y + motion.y;
         const int left = __float2int_rd(to_x), top = __float2int_rd(to_y);
         const bool inside = (unsigned)left < width - 1 && (unsigned)top < height - 1;
-        // Outside, any four pixels get the weight 0, and A's own coefficients count twice.
+        // Outside the image, B's four pixels get the weight 0, and A's coefficients count twice.
         const int next = is_thin ? inside : 1;
         const int upper = inside ? b + top * width + left : b, lower = upper + next * width;
         const float own = inside ? 1.0f : 2.0f, fx = to_x - left, fy = to_y - top;

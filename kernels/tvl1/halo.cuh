@@ -1,15 +1,18 @@
-// The messages between blocks whose bands lie one below the other. They travel through the L2 cache.
+// Halo messages: the edges that blocks exchange when their bands lie one below the other. The
+// messages travel through the L2 cache.
 #pragma once
 #include "links.cuh"
 
-// Each word of a message carries a tag in bit 30, so no flag and no fence is needed. A block can be
-// one turn ahead of its neighbour. So even and odd turns have a mailbox each, and the tag flips
-// every second turn. Mailboxes start as zeros, which is not the first tag.
+// Each word of a message carries a tag in bit 30, which shows that the word is new, so no flag and
+// no fence is needed. A phase is the time between two barriers, and a block can be one phase ahead
+// of its neighbour. So even and odd phases have a halo buffer each, and the tag flips every second
+// phase. The buffers start as zeros, which differs from the first tag.
 const unsigned TAG = 1u << 30;
 
 DEVICE unsigned tag_of(unsigned phase) { return phase & 2 ? 0 : TAG; }
 
-// The messages of one turn for 32 columns of a band, in lines of one vector per column.
+// A halo buffer holds one phase's messages for 32 columns of a band, in lines of one vector per
+// column. The first three names are indices of lines.
 enum { FROM_ABOVE = 0, FROM_BELOW = 2, CORNERS = 4, LINES = 5, HALO_BUFFER = LINES * 32 };
 
 DEVICE unsigned tagged(float value, unsigned tag) { return (__float_as_uint(value) & ~TAG) | tag; }
@@ -44,7 +47,7 @@ struct HaloMessage {
         }
     }
 
-    // Takes the `expected` tag off. The result has TAG set if a word had another.
+    // Removes the `expected` tag. The result has TAG set if any word had not arrived yet.
     METHOD unsigned untag(unsigned expected) {
         unsigned stale = 0;
 #pragma unroll
@@ -54,7 +57,7 @@ struct HaloMessage {
 
     METHOD float value(int i) const { return __uint_as_float(words[i]); }
 
-    // Into the slots that the workers will hold after `phase`.
+    // Writes the message into the link slots that the compute threads read after `phase`.
     METHOD void deliver(int column, int across, unsigned phase) const {
         const int near = (phase + 1) & 1, far = near ^ 1;
         const Edge edge = {{value(0), value(1), value(2), value(3)}, {value(4), value(5), value(6), value(7)}};
@@ -71,13 +74,13 @@ struct HaloMessage {
 
 // A block's place in its team.
 struct TeamMember {
-    // The band's two mailboxes for its first columns. Those of the bands above and below lie
-    // directly before and behind, and those for the next columns lie `stride` vectors further on.
+    // The band's two halo buffers for its first 32 columns. The buffers of the bands above and
+    // below lie directly before and after them, and the next 32 columns lie `stride` vectors on.
     uint4 *halo_buffers;
     long long stride;
     bool has_above, has_below;
 
-    // Band `index` of all `bands` of a launch.
+    // The member that holds band `index` of the launch's `bands`.
     DEVICE TeamMember of(uint4 *all, int index, int bands, int team_size) {
         const int rank = index % team_size;
         return {all + 2ll * HALO_BUFFER * index, 2ll * HALO_BUFFER * bands, rank > 0, rank + 1 < team_size};
@@ -87,7 +90,7 @@ struct TeamMember {
     METHOD uint4 *address(int column) const { return halo_buffers + column / 32 * stride + column % 32; }
 };
 
-// A worker's dealings with the bands above and below.
+// Sends a compute thread's edges to the bands above and below, if its patch borders on them.
 struct HaloSender {
     uint4 *address;
     bool is_top, is_bottom;

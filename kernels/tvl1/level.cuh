@@ -2,8 +2,8 @@
 #pragma once
 #include "../common.cuh"
 
-// Inside the kernels, motion is held times this power of two. That changes no result, and keeps
-// motion of up to 262,144 pixels under 2, so that bit 30 of a float is free to tag a message.
+// Inside the kernels, motion is multiplied by this power of two. That changes no result, and keeps
+// motion of up to 262,144 pixels under 2, so that bit 30 of a float is free to tag a halo message.
 #define UNIT (1.0f / 131072.0f)
 
 // One level of the pyramid, for a batch of pairs.
@@ -22,8 +22,9 @@ struct Tvl1Level {
     float thresholds_per_tick;  // turns a level's ticks into multiples of the threshold E
 };
 
-// Changes are summed as whole ticks, so the sum does not depend on the order of its terms. The
-// limit keeps the sum of a level within 52 bits on the chip, and within 64 bits anywhere.
+// Sums the squared change over a warp of threads, in ticks. A tick is a fixed-point unit: a sum of
+// integers does not depend on the order of its terms. The limit on each term keeps the sum of a
+// level within 52 bits in `tvl1_resident`, and within 64 bits in `tvl1_tiled`.
 DEVICE unsigned long long warp_ticks(const Tvl1Level &level, float squared_change) {
     const float most = 34359738368.0f;  // 2^35
     unsigned long long ticks =

@@ -1,6 +1,6 @@
-// Where a thread's patch of 4 x 4 pixels lies, and how it trades edges with its neighbours.
+// Where a thread's patch of 4 x 4 pixels lies, and how it exchanges edges with its neighbours.
 //
-// The patches of a block form a rectangle, the band. Each has a record in shared memory.
+// The patches of a block form a rectangle, the band. Each patch has a record in shared memory.
 #pragma once
 #include "level.cuh"
 
@@ -12,37 +12,39 @@ struct Edge {
     float4 u, v;
 };
 
-// A link has two slots, which its two threads swap at every barrier. Each thread reads the slot
-// that it holds and then overwrites it, so one barrier an iteration is enough. In an even turn,
-// the right or lower thread of an edge, and the left one of a corner, holds slot 0: the `near`
-// one. A link that lacks one of its threads reads as zero.
+// A link is the shared memory through which two neighbouring threads exchange values. It has two
+// slots, which the threads swap at every barrier. Each thread reads the slot that it holds and then
+// overwrites it, so one barrier an iteration is enough. In an even phase (halo.cuh), the right or
+// lower thread of an edge, and the left one of a corner, holds slot 0. Their slot is called `near`,
+// and the other one `far`. A link that lacks one of its threads reads as zero.
 //
 // These are the links along the top of a patch.
 struct TopLinks {
     Edge edge[2];      // between the patch and the one above
-    float2 corner[2];  // between those to its left and above, which both need its first pixel
+    float2 corner[2];  // between the left and upper neighbours, which need its first pixel
 };
 
-// An odd number of vectors, which spreads a warp's records over all banks.
+// A patch's shared memory. Its size is an odd number of 16-byte vectors, which spreads the records
+// of a warp over all banks.
 struct Record {
     float4 data[16];  // see `data_term`
     Edge left[2];
     TopLinks top;
 };
 
-// One for each worker, and then the seams below the band.
+// One record for each compute thread, then a spare one, and then the links below the band.
 extern __shared__ __align__(16) Record records[];
 
-// A block's last warp is its courier (team.cuh). The others are workers, and have patches.
+// A block's last warp is its exchange warp (team.cuh). The others hold its compute threads.
 DEVICE int compute_threads() { return blockDim.x - 32; }
 
 // The shuffle tells the assembler that a warp's threads agree.
 DEVICE bool is_compute_thread() { return __shfl_sync(~0u, threadIdx.x, 0) < compute_threads(); }
 
-// The last worker reads the record after its own.
+// The spare record is skipped, because the last compute thread reads the record after its own.
 DEVICE TopLinks *links_below_band() { return (TopLinks *)(records + compute_threads() + 1); }
 
-// The block's barrier, which the courier and the workers reach from different code.
+// The block's barrier, which the exchange warp and the compute threads reach from different code.
 DEVICE void barrier() { asm volatile("bar.sync 0;" ::: "memory"); }
 
 // A block's part of a level: `across` x `down` patches from pixel (left, top) on.
@@ -76,10 +78,10 @@ struct Band {
     }
 };
 
-// The calling worker's patch.
+// Where the calling compute thread's patch lies. A spare thread only fills up a warp.
 struct PatchPosition {
-    int column, row;  // in the band. A spare worker's row is past the last.
-    int x, y;         // the first pixel. A spare worker's is outside the image.
+    int column, row;  // in the band. A spare thread's row is past the last.
+    int x, y;         // the first pixel. A spare thread's is outside the image.
 
     METHOD PatchPosition(const Tvl1Level &level, const Band &band)
         : column(threadIdx.x % band.across), row(threadIdx.x / band.across), x(band.left + 4 * column),
@@ -97,7 +99,7 @@ DEVICE T in_register(T value) {
     return __shfl_sync(~0u, value, threadIdx.x % 32);
 }
 
-// The same for an address, which stays known as one in shared memory.
+// Like `in_register`, for an address. The compiler still knows that it points into shared memory.
 template <typename T>
 DEVICE T *address_in_register(T *address) {
     return (T *)((char *)records + in_register(int((char *)address - (char *)records)));

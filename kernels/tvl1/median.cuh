@@ -7,8 +7,8 @@ struct Median {
     Stack<float2> to;
 };
 
-// Among half of the values and two more, neither the least nor the greatest can be the median.
-// Each step drops those two and takes in one more value.
+// Finds the median by forgetful selection. Among half of the values and two more, neither the least
+// nor the greatest can be the median. Each step drops those two and takes in one more value.
 template <int count>
 DEVICE float middle(float (&values)[count]) {
 #pragma unroll

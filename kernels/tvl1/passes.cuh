@@ -1,42 +1,44 @@
 // How a pair's iterations are cut into passes through device memory.
 //
-// Near convergence the stopping rule checks every second iteration, and passes that short would
-// be bound by memory. So a pass runs past checks and only records their sums. If one of them
-// turns out to end the warp, the pass is run again, shorter, from the state that it left intact.
-// The length of passes therefore changes no result, and can rest on a guess.
+// Near convergence the stopping rule checks every second iteration, and passes that short would be
+// bound by memory. So a pass runs past checks and only records their sums. If one of those sums
+// turns out to end the image warp, the pass is run again with fewer iterations, from the copy of
+// the state that it did not overwrite. The length of passes therefore changes no result, and can
+// rest on a guess.
 #pragma once
 #include "level.cuh"
 
 const int LONGEST_PASS = 32;
 
-// Where a pair stands. All zeros is the start.
+// How far a pair has got on this level. All zeros is the start.
 struct Progress {
-    int warp;  // `warps` when finished
+    int warp;  // the current image warp, or `warps` when the pair is finished
     int n;
-    int next_check;  // unless `n` is 0
-    int guess;       // of the iterations that the warp still needs
+    int next_check;  // the next iteration to check; unused while the iteration `n` is 0
+    int guess;       // an estimate of the iterations that the image warp still needs
     int side;        // which copy of the state is current
     int repeats;     // whether the pass is run again, for exactly `guess` iterations
-    float change;    // of the latest iteration, in thresholds
+    float change;    // the latest iteration's change, in multiples of the threshold
 };
 
 // What the blocks of a pair share.
 struct PairState {
-    unsigned long long ticks[LONGEST_PASS / 2];  // of the pass's odd iterations
+    unsigned long long ticks[LONGEST_PASS / 2];  // the change in each odd iteration of the pass
     Progress progress;
 };
 
-// The iterations from `first` on. That is even, and so is `count` unless the warp ends there.
+// `count` iterations from `first` on. `first` is even, and so is `count` unless the image warp ends
+// with this pass.
 struct Pass {
     int first, count, next_check;
-    // Counting from `first`, the change of every second iteration from this one on may be needed,
-    // for a check or for the guess.
+    // The first iteration, counted from `first`, whose change is measured. Every second iteration
+    // after it is measured too, since a check or the next guess may need it.
     int measured;
 
     DEVICE Pass after(const Tvl1Level &level, const Progress &now, int longest) {
         if (now.repeats) return {now.n, now.guess, level.iterations, now.guess};
         const int check = now.n == 0 ? level.first_check : now.next_check;
-        // A level's first warp is usually its longest.
+        // A level's first image warp usually needs the most iterations.
         const int guess = now.warp == 0 && now.n == 0 ? 8 : now.guess;
         const int count = min(min(max(guess, check + 1 - now.n), level.iterations - now.n), longest);
         return {now.n, count, check, max(min(check - now.n, count - 3), 0) | 1};
@@ -65,7 +67,7 @@ DEVICE Progress advanced(const Tvl1Level &level, Progress now, const Pass &pass,
         break;
     }
     count_work(level, pass.count);
-    // A warp usually needs more than half of the iterations of the one before.
+    // An image warp usually needs more than half as many iterations as the one before.
     if (warp_ends) return {now.warp + 1, 0, 0, end / 4 * 2, 1 - now.side, false, 0.0f};
     const float latest = ticks[pass.count / 2 - 1] * level.thresholds_per_tick;
     const float before = pass.count > 2 ? ticks[pass.count / 2 - 2] * level.thresholds_per_tick : now.change;

@@ -1,10 +1,11 @@
 // The iterations, on a patch of 4 x 4 pixels that a thread keeps in its registers.
 //
-// An iteration steps the flow, for which a pixel needs the duals to its left and above, and then
-// the duals, for which it needs the flow to its right and below. Yet patches trade edges only
-// once. Each *opens* its flow: it steps it without the duals of other patches. It hands on the
-// open flow of its first row and column, and the duals of its last. After the barrier, the patches
-// on both sides of an edge *close* the flow there, with the same subtraction.
+// An iteration first updates the flow, for which a pixel needs the dual fields to its left and
+// above. It then updates the dual fields, for which a pixel needs the flow to its right and below.
+// Yet patches exchange edges only once. Each patch computes a *partial* flow, which leaves out the
+// dual fields of other patches. It sends the partial flow of its first row and column, and the dual
+// fields of its last row and column. After the barrier, the patches on both sides of an edge
+// *complete* the flow there, with the same subtraction.
 //
 // Pixels outside the image are zero in every field, and stay so.
 #pragma once
@@ -27,21 +28,21 @@ DEVICE float4 minus(const float4 &a, const float4 &b) {
     return make_float4(a.x - b.x, a.y - b.y, a.z - b.z, a.w - b.w);
 }
 
-// The compiler would make two instructions of this.
+// A multiply-add that is clamped to 0..1. Written in C++, it would compile to two instructions.
 DEVICE float saturated_fma(float a, float b, float c) {
     asm("fma.rn.ftz.sat.f32 %0, %0, %1, %2;" : "+f"(a) : "f"(b), "f"(c));
     return a;
 }
 
-// `value` with what pixel (r, c) still lacks from the duals in other patches.
+// Completes the partial `value` of pixel (r, c) with the dual fields of the neighbouring patches.
 DEVICE float completed(float value, int r, int c, const float4 &left, const float4 &above) {
     if (c == 0) value -= element(left, r);
     return r == 0 ? value - element(above, c) : value;
 }
 
-// How much opening moved the flow.
+// How much the partial update moved a patch's flow.
 struct Change {
-    float inner;             // the sum of squares where the flow needs no closing
+    float inner;             // the sum of squares where the partial flow is complete
     float u[4][4], v[4][4];  // only the first row and column are used
 };
 
@@ -56,17 +57,17 @@ struct Patch {
         }
     }
 
-    // Puts the flow in the place of the data term, for the whole block to work on. Outside the
-    // image that is a data term of zero.
+    // Copies the flow to shared memory, over the data term, where all threads of the block can read
+    // it. Pixels outside the image are left with a data term of zero.
     METHOD void flow_to_shared() const {
         FOR_4(r) FOR_4(c) {
             records[threadIdx.x].data[4 * r + c] = make_float4(u.motion[r][c], v.motion[r][c], 0.0f, 0.0f);
         }
     }
 
-    // The work from one barrier to the next: with `ends`, the rest of an iteration, and with
-    // `begins`, the start of another. Doing both row by row spreads the use of shared memory and
-    // of the slow roots evenly. The rows that other blocks wait for come first.
+    // The work from one barrier to the next. With `ends` it finishes an iteration, and with
+    // `begins` it starts another. Doing both row by row spreads the shared-memory accesses and the
+    // slow square roots evenly. The rows that other blocks wait for come first.
     template <bool ends, bool begins, bool measures>
     METHOD Change advance(const Tvl1Level &level, Neighbours &around, const HaloSender &sender) {
         const int near = sender.phase & 1, far = near ^ 1;
@@ -106,13 +107,13 @@ struct Patch {
             if (around.has_left) own.left[near] = {column_of(u.motion, 0), column_of(v.motion, 0)};
             if (around.has_lower & around.has_left) around.bottom->corner[far] = make_float2(u.py[3][0], v.py[3][0]);
         }
-        // The assembler would put off the sum, and keep all its terms in registers.
+        // Without this, the assembler would delay the sum and keep all its terms in registers.
         if (measures) change.inner = in_register(change.inner);
         return change;
     }
 
 private:
-    // Closes this patch's flow, and that of the edges to its `right` and `below`.
+    // Completes this patch's flow, and that of the neighbours' edges to its `right` and `below`.
     DEVICE void complete(Component &f, const float4 &left, const float4 &above, float4 &right, float4 &below,
                       float upper_right, float lower_left) {
         FOR_4(r) FOR_4(c) f.motion[r][c] = completed(f.motion[r][c], r, c, left, above);
@@ -160,7 +161,7 @@ private:
         FOR_4(c) {
             const float divisor_u = step_dual(level, around, u, r, c, right.u, below.u);
             const float divisor_v = step_dual(level, around, v, r, c, right.v, below.v);
-            // Roots and reciprocals issue at an eighth of the rate, so one reciprocal serves both.
+            // Reciprocals issue at an eighth of the usual rate, so u and v share one.
             const float inverse = approximate_reciprocal(divisor_u * divisor_v);
             scale_dual(u, r, c, inverse * divisor_v);
             scale_dual(v, r, c, inverse * divisor_u);
@@ -168,8 +169,8 @@ private:
     }
 };
 
-// The squared change that an iteration makes to a patch's flow, from the `partial` change. This is
-// for after the barrier that follows the opening, at `phase`.
+// The squared change that an iteration makes to a patch's flow, from the `partial` change. Call
+// this after the barrier that follows the partial update, with the new `phase`.
 DEVICE float squared_change(const Change &partial, const Neighbours &around, unsigned phase) {
     const Edge left = around.own->left[phase & 1], above = around.own->top.edge[phase & 1];
     float sum = partial.inner;

@@ -3,7 +3,8 @@
 #pragma once
 #include "../shrink.cuh"
 
-// The pixel, from -1, that this thread writes, and the one within the image whose value it takes.
+// The pixel that this thread writes, whose coordinates start at -1 for the border, and the pixel
+// within the image whose value it takes.
 struct BorderedPixel {
     int x, y, source_x, source_y;
     bool exists;
@@ -25,7 +26,7 @@ KERNEL tvl1_base(const Tvl1Base args) {
     args.to.at(image_index(), pixel.x, pixel.y) = args.frames.at(image_index(), pixel.source_x, pixel.source_y);
 }
 
-// Its result has no border.
+// This kernel writes an intermediate image, which has no border.
 KERNEL tvl1_shrink_columns(const Shrink<float> args) {
     const int x = pixel_x(), y = pixel_y(), frame = image_index();
     if (x >= args.to.width || y >= args.to.height) return;

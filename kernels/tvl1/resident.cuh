@@ -1,8 +1,8 @@
-// Solves a whole level, all warps included, without its state ever leaving the chip.
+// Solves a whole level, with all its image warps, without its state ever leaving the chip.
 //
-// A team shares one pair, in bands of the full width. Blocks join teams in the order in which they
-// start, so a launch has at most one team that waits for members. The host sees to it that such
-// teams never fill the GPU.
+// A team solves one pair, in bands of the full width. Each block draws a ticket when it starts,
+// which decides its team and band, so a launch has at most one team that waits for members.
+// src/flow/cuda/permits.rs keeps such teams from filling the GPU.
 #pragma once
 #include "team.cuh"
 #include "warp.cuh"
@@ -17,8 +17,9 @@ struct Tvl1Resident {
     int across, down;  // the patches of a band
 };
 
-// A team's sum of changes. Each warp adds its ticks and, in the low bits, a count of one. The
-// two totals of a pair only grow and take turns, so neither needs a reset.
+// A team's sum of the flow's changes, for the convergence check. Each warp of threads adds its
+// ticks (level.cuh) and, in the low bits, a count of one. A pair has two totals, which only grow
+// and which the checks use alternately, so neither needs a reset.
 struct ChangeSum {
     static const int COUNT_BITS = 12;
 
@@ -42,9 +43,9 @@ struct ChangeSum {
     }
 };
 
-// Runs the iterations of one warp of the image, and returns their number. `run` gets the first
-// and the last iteration of each run, and whether the last is checked. A checked run leaves the
-// next check in `changes`, behind a barrier.
+// Runs the iterations of one image warp, and returns their number. They are cut into runs that end
+// at the convergence checks. `run` gets the first and the last iteration of each run, and whether
+// the last is checked. If it is, `run` must set `changes.next_check` and then pass a barrier.
 template <typename Run>
 DEVICE int converge(const Tvl1Level &level, const ChangeSum &changes, Run run) {
     int n = 0;
@@ -56,7 +57,7 @@ DEVICE int converge(const Tvl1Level &level, const ChangeSum &changes, Run run) {
     return n;
 }
 
-// What a block works on. In shared memory, it leaves the registers to the iterations.
+// What a block works on. It is kept in shared memory, to leave the registers to the iterations.
 struct BlockState {
     int pair;
     Band band;

@@ -1,9 +1,10 @@
-// The two roles in a block of a team. Workers compute and send. The courier waits for what other
-// blocks send, and puts it into the band's links meanwhile. Both meet once in every iteration.
+// The two roles in a block of a team. Compute threads iterate on their patches and send halo
+// messages. Meanwhile the exchange warp waits for the messages of other blocks, and copies them
+// into the band's links in shared memory. Both roles reach one barrier in every iteration.
 #pragma once
 #include "patch.cuh"
 
-// Ends the launch with an error instead of hanging, should a team's member never answer. The
+// Ends the launch with an error instead of hanging, if another block of the team never answers. The
 // limit takes tens of seconds to reach.
 DEVICE void count_attempt(unsigned &attempts) {
     if (++attempts == 1u << 27) asm volatile("trap;");
@@ -32,8 +33,8 @@ struct ComputeThread {
         next_phase();
     }
 
-    // Like `next`, and returns the ticks of the iteration that it begins, over the patches of this
-    // thread's warp that `count`.
+    // Like `next`, and returns the change in ticks (level.cuh) of the iteration that it begins. The
+    // change is summed over those threads of this warp for which `counts` is true.
     METHOD unsigned long long next_measured(bool counts) {
         const Change change = patch.advance<true, true, true>(level, around, sender);
         next_phase();
@@ -56,12 +57,12 @@ struct ExchangeWarp {
     int across;
     unsigned phase;
 
-    // A lone block has no mailboxes.
+    // A team of one block has no halo buffers, so `across` is then 0.
     METHOD ExchangeWarp(const TeamMember &member, const Band &band)
         : member(member), across(member.has_above || member.has_below ? band.across : 0), phase(0) {}
 
-    // Accompanies a run of `count` iterations, in a band of up to `widest` columns. A trip to the
-    // cache is slow, so each fetches all columns that fit in registers.
+    // Delivers the halo messages of `count` iterations, in a band of up to `widest` columns. A read
+    // from the L2 cache is slow, so each fetch takes as many columns as fit in registers.
     template <int widest>
     METHOD void deliver(int count) {
         const int lane = threadIdx.x % 32;
@@ -79,7 +80,7 @@ struct ExchangeWarp {
         }
     }
 
-    // After the last delivery: leaves the mailboxes as zeros, for another launch.
+    // Zeroes the halo buffers after the last delivery, so that the next launch can use them.
     METHOD void clear_buffers() const {
         for (int column = threadIdx.x % 32; column < across; column += 32) {
             for (int line = 0; line < 2 * LINES; line++) member.address(column)[32 * line] = uint4();
@@ -87,7 +88,8 @@ struct ExchangeWarp {
     }
 
 private:
-    // Waits for this turn's messages at `groups` times 32 columns from `first` on, and passes them on.
+    // Waits for this phase's messages for `groups` times 32 columns from column `first` on, and
+    // copies them to shared memory.
     template <int groups>
     METHOD void fetch(int first) const {
         const uint4 *from[groups];
@@ -116,7 +118,7 @@ private:
         for (int i = 0; i < groups; i++) messages[i].load(from[i]);
     }
 
-    // Returns whether all had arrived.
+    // Delivers the messages if all of them have arrived, and returns whether it did.
     template <typename Message, int groups>
     METHOD bool try_deliver(Message (&messages)[groups], int first) const {
         unsigned stale = 0;

@@ -1,9 +1,10 @@
 // Solves a level of any size in passes through device memory, each of several iterations.
 //
-// A team works on one tile. Tiles overlap by a margin of one patch for every four iterations, in
-// which errors from the tile's edge spread and are thrown away. No sum is waited for within a
-// pass, so a band can finish once as many later bands have started as the pass has iterations.
-// A tile can thus be a strip of the full height.
+// A team works on one tile. The pixels beyond a tile's edge are missing, and the resulting error
+// moves inward by one pixel per iteration. So tiles overlap by a margin of one patch for every four
+// iterations, whose results are thrown away. No block waits for a convergence sum within a pass, so
+// a band can finish once as many later bands have started as the pass has iterations. A tile can
+// thus be a strip of the full height, even if its bands do not all fit on the chip.
 //
 // A launch is one pass of every pair. Its blocks take band after band, in order, and the last
 // block to leave decides what the next pass does. The host launches until all pairs are finished.
@@ -12,7 +13,8 @@
 #include "tiles.cuh"
 #include "warp.cuh"
 
-// In patches. Wider bands would lose less to the margins, and have more to trade.
+// The greatest width of a tile, in patches. Wider bands would lose less to the margins, but would
+// have longer halo messages.
 const int WIDEST_TILE = 96;
 
 DEVICE void run_compute_thread(const Tvl1Tiled &args, const Assignment &job) {
@@ -54,7 +56,7 @@ DEVICE void run_exchange_warp(const Tvl1Tiled &args, const Assignment &job) {
     exchange.clear_buffers();
 }
 
-// Takes the next band of an unfinished pair. After the last, the pair is one that does not exist.
+// Takes the next band of an unfinished pair. If none is left, `job.pair` is `args.pairs` or more.
 DEVICE void assign(const Tvl1Tiled &args, Assignment &job) {
     for (;;) {
         const int ticket = atomicAdd(&args.counts->tickets, 1), pair = job.pair = ticket / bands_of_pair(args);
@@ -76,7 +78,8 @@ DEVICE bool starts(const Tvl1Tiled &args, const Assignment &job) {
     return true;
 }
 
-// For the courier, once its block has no more bands.
+// The exchange warp calls this once its block has no more bands. The last block to do so applies
+// the stopping rule to every pair, and resets the counters for the next launch.
 DEVICE void finish_pass(const Tvl1Tiled &args) {
     const Tvl1Level &level = args.level;
     const int lane = threadIdx.x % 32;
@@ -95,7 +98,8 @@ DEVICE void finish_pass(const Tvl1Tiled &args) {
 }
 
 KERNEL __launch_bounds__(MOST_THREADS, 1) tvl1_tiled(const Tvl1Tiled args) {
-    // The courier is done with a band first, and fetches the next while the workers store theirs.
+    // The exchange warp finishes a band first, and takes the next assignment while the compute
+    // threads store their patches. That is why there are two assignments.
     __shared__ Assignment jobs[2];
     if (is_compute_thread()) {
         for (int slot = 0; starts(args, jobs[slot]); slot ^= 1) run_compute_thread(args, jobs[slot]);

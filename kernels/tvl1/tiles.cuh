@@ -32,13 +32,13 @@ struct Span {
 
     METHOD int first() const { return index * (length - 2 * margin); }
 
-    // Whether the patch at `offset` is this tile's to store.
+    // Whether this tile stores the patch at `offset`, which it does outside its margins.
     METHOD bool owns(int offset) const {
         return (index == 0 || offset >= margin) && (index == count - 1 || offset < length - margin);
     }
 };
 
-// One band in one pass. In shared memory, it leaves the registers to the iterations.
+// One band in one pass. It is kept in shared memory, to leave the registers to the iterations.
 struct Assignment {
     int pair, rank;
     Progress now;
@@ -48,7 +48,8 @@ struct Assignment {
     TeamMember member;
 
     DEVICE Assignment of(const Tvl1Tiled &args, int ticket, int pair, const Progress &now) {
-        // A team starts at its lowest band. That then leads, which suits the later of the two messages.
+        // A team's lowest band starts first, and so runs slightly ahead. That helps because an
+        // iteration sends its upward halo message later than its downward one.
         const int rank = args.team_size - 1 - ticket % args.team_size, index = ticket - ticket % args.team_size + rank;
         const int tile = ticket % bands_of_pair(args) / args.team_size;
         const Span columns = {tile % args.tiles_across, args.tiles_across, args.across, args.margin};
@@ -100,7 +101,7 @@ DEVICE void store_state(const Component &f, float4 *&to, int stride) {
     store_rows(f.py, to, stride);
 }
 
-// Loads the patch, and its data term unless a warp starts.
+// Loads the patch, and also its data term unless the pass starts a new image warp.
 DEVICE void load_patch(const Tvl1Tiled &args, const Assignment &job, Patch &patch) {
     const PatchPosition place(args.level, job.band);
     const int stride = args.planes.stride;

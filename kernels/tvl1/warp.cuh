@@ -1,4 +1,4 @@
-// The warp: linearises the brightness error around the current flow.
+// The image warp, which linearises the brightness error around the current flow.
 #pragma once
 #include "links.cuh"
 
@@ -70,10 +70,10 @@ DEVICE float4 data_term(const Tvl1Level &level, int2 frames, int x, int y, float
                        norm > level.flat ? approximate_reciprocal(-norm) : 0.0f);
 }
 
-// All threads turn the flow that the workers have offered into the band's data term.
+// All threads of the block replace the flow that `flow_to_shared` left by the band's data term.
 DEVICE void linearise(const Tvl1Level &level, const int &pair, const Band &band) {
     barrier();
-    // A batch has fewer than 2³¹ pixels.
+    // A batch has fewer than 2³¹ pixels, so these indices fit in an int.
     const int2 frames = make_int2(level.pairs[pair].x * level.images.stride, level.pairs[pair].y * level.images.stride);
     band.for_each_pixel(level, [&](int x, int y, float4 &data) {
         data = data_term(level, frames, x, y, data.x, data.y);

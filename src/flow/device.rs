@@ -9,7 +9,7 @@ pub enum Device {
     /// On every GPU that works, or else on the CPU.
     #[default]
     Auto,
-    /// On the GPU with this number. If that is 0 and does not work, on the CPU.
+    /// On the GPU with this number. If the number is 0 and that GPU does not work, on the CPU.
     AutoOne(usize),
     /// On the CPU.
     Cpu,

@@ -19,9 +19,9 @@ pub struct Pair {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct LeastTime {
-    /// The time.
+    /// The time that the work would take.
     pub seconds: f64,
-    /// What sets it, such as `arithmetic`.
+    /// The resource that sets this time, such as `arithmetic`.
     pub limit: &'static str,
 }
 
@@ -51,7 +51,7 @@ pub trait Engine: Send {
     /// the frames and the returned fields.
     fn host_bytes(&self, size: Size, pairs: usize, kind: FieldKind) -> usize;
 
-    /// Frees that memory. The next call allocates it again.
+    /// Frees the memory that the engine keeps between calls. The next call allocates it again.
     fn release(&mut self);
 
     /// The least time that the hardware allows for the last call of [`compute`](Self::compute),

@@ -86,7 +86,7 @@ pub enum FieldKind {
     Float,
     /// [`Field::Bytes`], which a GPU returns four times as fast.
     Bytes {
-        /// The motion, in pixels, that maps to 255.
+        /// Flow from -`bound` to +`bound` pixels is stored as 0 to 255. Faster motion is clipped.
         bound: f32,
     },
 }
@@ -112,9 +112,9 @@ impl FieldKind {
 /// One pair's flow, in the form that was asked for.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Field {
-    /// In pixels.
+    /// Flow in pixels.
     Float(Flow),
-    /// Quantised.
+    /// Flow quantised to bytes.
     Bytes(QuantisedFlow),
 }
 

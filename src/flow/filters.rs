@@ -10,12 +10,12 @@ pub(crate) struct SampleGrid {
 }
 
 impl SampleGrid {
-    /// Along x and y, with the first samples on top of each other.
+    /// The grids along x and y for which the first new sample lies on the first original one.
     pub fn from_corner((x, y): (f32, f32)) -> [Self; 2] {
         [x, y].map(|step| Self { step, offset: 0.0 })
     }
 
-    /// Along x and y, with the outer edges of the first pixels on top of each other.
+    /// The grids along x and y for which the new and the original line start at the same edge.
     pub fn centred((x, y): (f32, f32)) -> [Self; 2] {
         [x, y].map(|step| Self { step, offset: 0.5 * step - 0.5 })
     }

@@ -16,7 +16,7 @@ use super::vector::MAX_LANES;
 use crate::flow::params::ResizeTaps;
 use crate::flow::{BroxParams, Cancel, Frame, Result, Size};
 
-/// Lines are split by colour two vectors at a time, so they need room for one more.
+/// Lines are split into red and black two vectors at a time, so the margin has an extra vector.
 const MARGIN: usize = 2 * MAX_LANES;
 
 pub struct CpuBrox {

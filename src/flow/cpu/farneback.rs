@@ -33,7 +33,7 @@ pub struct CpuFarneback {
     params: FarnebackParams,
     levels: Vec<FarnebackLevel>,
     level: Level,
-    /// Holds the frame while one is prepared.
+    /// The flow. While a frame is being prepared, this image holds the frame instead.
     flow: SimdImage,
     /// A level's image while a frame is prepared, and the smaller flow between levels.
     spare: SimdImage,
@@ -137,7 +137,7 @@ impl Solver for CpuFarneback {
 fn solve_row<S: Simd>(simd: S, window: &WindowMeans, y: usize, flow: &mut SimdImage) {
     let len = span(simd, flow.size().width);
     let out = flow.lines_mut::<2>(y, len);
-    // A factor on all terms cancels, if the bias has it too.
+    // A factor common to all terms cancels out, provided that the bias is scaled by its square.
     let bias = DETERMINANT_BIAS * (equations::GAIN * window.gain()).powi(2);
     window.for_each(
         simd,

@@ -28,7 +28,7 @@ impl Filter {
         &self.0
     }
 
-    /// Starts again with no taps.
+    /// Removes all taps.
     pub fn clear(&mut self) -> &mut Self {
         self.0.clear();
         self
@@ -38,8 +38,8 @@ impl Filter {
         self.0.push(Tap { offset, weight });
     }
 
-    /// Starts again with an odd number of `weights`. `offset` gets each one's distance from the
-    /// middle.
+    /// Replaces the taps by an odd number of `weights`. `offset` turns a weight's distance from the
+    /// middle into its tap's offset.
     pub fn centred(&mut self, weights: &[f32], offset: impl Fn(isize) -> usize) -> &mut Self {
         let distances = -((weights.len() / 2) as isize)..;
         let taps = weights.iter().zip(distances);

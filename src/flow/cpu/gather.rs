@@ -2,16 +2,16 @@
 //! on most processors.
 //!
 //! Flow is smooth, so neighbouring pixels move by nearly the same amount. One lane's motion is
-//! rounded to whole pixels, and plain loads around that shift serve every lane whose motion is
-//! within a pixel of it. Lanes that are left over get another round. A [`CachedShift`] keeps a shift for
-//! the same columns of later rows, with all that follows from it.
+//! rounded to whole pixels, the *shift*, and plain loads around it serve every lane whose motion is
+//! within a pixel of it. Lanes that are left over get another *round*. A [`CachedShift`] keeps a
+//! shift, and the address that follows from it, for the same columns of later rows.
 
 use fearless_simd::prelude::*;
 
 use super::image::View;
 use super::vector::{MAX_LANES, columns, lanes, load, look_up, splat};
 
-/// How far along x a window of two vectors reaches on both sides of one, with a column to spare.
+/// How far along x a lane may lie from the shift when it picks from a window of two vectors.
 const WINDOW_REACH: isize = MAX_LANES as isize / 2 - 1;
 
 /// The lanes of one vector that are still to be read.
@@ -28,7 +28,7 @@ pub struct GatherRound<S: Simd> {
     /// The column to which the shift carries lane 0.
     pub column: isize,
     pub row: isize,
-    /// The rest of each lane's motion along x and y.
+    /// Each lane's motion less the shift, along x and y.
     pub rest: [S::f32s; 2],
     pub served: S::mask32s,
 }
@@ -120,19 +120,19 @@ pub fn bilinear<S: Simd, const N: usize>(
 /// depend on the row is worked out once.
 #[derive(Clone, Copy)]
 pub struct CachedShift {
-    /// In pixels along x and y.
+    /// The shift in pixels, along x and y.
     pub shift: [i32; 2],
-    /// The same, or infinite if the vector cannot be read in the short way.
+    /// The shift as floats, or infinity if [`read`](Self::read) cannot serve the vector.
     whole: [f32; 2],
     /// From the index of the vector's row to that of the first sample that is read.
     offset: isize,
 }
 
 impl CachedShift {
-    /// No shift, and not to be read in the short way.
+    /// A shift of zero, with which [`read`](Self::read) always returns `None`.
     pub const NONE: Self = Self { shift: [0; 2], whole: [f32::INFINITY; 2], offset: 0 };
 
-    /// The `motion` of the middle lane of the vector that starts at column `x`.
+    /// The shift nearest to the middle lane's `motion`, for the vector that starts at column `x`.
     #[inline(always)]
     pub fn new<S: Simd, const N: usize>(
         _: S,
@@ -155,9 +155,9 @@ impl CachedShift {
         Self { shift, whole: [shift[0] as f32, shift[1] as f32], offset }
     }
 
-    /// [`bilinear`] in the short way that serves most vectors. None unless the shift
-    /// serves the `motion` of every lane, and keeps it before the last column and the last row.
-    /// `row` is the index of the vector's row.
+    /// A fast path of [`bilinear`], without masks or clamping. It returns `None` unless the shift
+    /// serves the `motion` of every lane, and keeps every lane before the last column and the last
+    /// row. `row` is the index of the vector's row.
     #[inline(always)]
     pub fn read<S: Simd, const N: usize>(
         &self,
@@ -274,7 +274,7 @@ mod tests {
     use crate::flow::{Frame, Size};
     use crate::simd::SimdLevel;
 
-    /// Tries a guess at a random vector, and tells whether it was used.
+    /// Tries a cached shift on a random vector, and tells whether the shift served it.
     #[inline(always)]
     fn try_cached_shift<S: Simd>(simd: S, rng: &mut Rng) -> bool {
         let size = Size::new(rng.usize(1..100), rng.usize(1..20));

@@ -3,7 +3,7 @@
 use super::vector::MAX_LANES;
 use crate::flow::{Frame, Size};
 
-/// Two cache lines. That many samples can be read from any column up to the width.
+/// The samples in two cache lines. That many can be read from any column up to the width.
 pub const WINDOW: usize = 2 * MAX_LANES;
 
 /// An image whose row holds one line per channel. Each line starts on a cache line and has a
@@ -16,7 +16,7 @@ pub struct SimdImage {
     memory: Vec<f32>,
     /// Where the first whole cache line of `memory` starts.
     start: usize,
-    /// In floats, as are the margin and the stride.
+    /// The reserved length. Like the margin and the stride, it is counted in floats.
     capacity: usize,
     margin: usize,
     stride: usize,
@@ -25,7 +25,7 @@ pub struct SimdImage {
 }
 
 impl SimdImage {
-    /// Room for `channels` channels of `size`, with at least `margin` samples beside each line.
+    /// Reserves `channels` channels of `size`, with at least `margin` samples beside each line.
     pub fn reserve(size: Size, channels: usize, margin: usize) -> Self {
         let margin = margin.max(1).next_multiple_of(MAX_LANES);
         let stride = stride(size.width, margin);
@@ -34,7 +34,7 @@ impl SimdImage {
         Self { memory: Vec::new(), start: 0, capacity, margin, stride, size, channels }
     }
 
-    /// Makes room for a second shape.
+    /// Enlarges the reservation so that the image can also take this second shape.
     pub fn or(mut self, size: Size, channels: usize) -> Self {
         self.capacity = self.capacity.max(Self::reserve(size, channels, self.margin).capacity);
         self
@@ -48,8 +48,8 @@ impl SimdImage {
     /// Takes a shape that is no larger than what was reserved.
     pub fn reshape(&mut self, size: Size, channels: usize) {
         if self.memory.is_empty() {
-            // Zeros of ordinary alignment come from the system untouched. Their pages are then
-            // mapped row by row, between two looks at the request to cancel.
+            // The system maps zeroed memory of ordinary alignment only when it is first written.
+            // That then happens row by row, so a large allocation does not delay a cancellation.
             self.memory = vec![0.0; self.capacity + MAX_LANES];
             self.start = self.memory.as_ptr().align_offset(MAX_LANES * size_of::<f32>());
         }
@@ -216,8 +216,8 @@ pub struct View<'a, const N: usize> {
     margin: usize,
     /// The last index at which a whole [`WINDOW`] starts.
     last_window: usize,
-    /// Indices below this lie at least three rows above the last, and two rows further on a window
-    /// still fits.
+    /// The limit on the index of `inner_windows`. Lower indices lie at least three rows above the
+    /// last, and a whole window still fits two rows further down.
     inner_end: usize,
 }
 
@@ -292,7 +292,7 @@ impl<'a, const N: usize> View<'a, N> {
     }
 }
 
-/// An odd number of cache lines, so that the many lines a kernel reads spread over the cache's sets.
+/// A line takes an odd number of cache lines, which spreads a kernel's reads over the cache's sets.
 fn stride(width: usize, margin: usize) -> usize {
     ((width + 2 * margin).div_ceil(MAX_LANES) | 1) * MAX_LANES
 }

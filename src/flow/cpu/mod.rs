@@ -22,7 +22,7 @@ use crate::simd::SimdLevel;
 
 /// One algorithm, with the working memory for frames of one size.
 trait Solver: Send {
-    /// Room for what [`prepare`](Self::prepare) makes of a frame.
+    /// Reserves the images that [`prepare`](Self::prepare) makes of a frame.
     fn reserve_pyramid(&self) -> Vec<SimdImage>;
 
     /// Does the work that depends on one frame alone.
@@ -31,7 +31,7 @@ trait Solver: Send {
     /// The flow between two prepared frames, as the channels u and v.
     fn solve(&mut self, a: &[SimdImage], b: &[SimdImage], cancel: &Cancel) -> Result<&SimdImage>;
 
-    /// The working memory once it is in use, without the pyramids.
+    /// The bytes of working memory once the solver is in use, without the pyramids.
     fn bytes(&self) -> usize;
 }
 
@@ -100,8 +100,8 @@ impl Engine for CpuEngine {
     }
 
     fn batch_size(&self, size: Size) -> usize {
-        // A call prepares one frame more than it has pairs. That is a large part only of
-        // Farneback's work; otherwise short calls share a video among the cores more evenly.
+        // A call prepares one frame more than it has pairs. Only for Farneback is that costly. The
+        // others take short calls, which share a video among the cores more evenly.
         let most = if matches!(self.params, Params::Farneback(_)) { 8 } else { 2 };
         ((1 << 22) / size.area().max(1)).clamp(1, most)
     }

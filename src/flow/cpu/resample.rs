@@ -22,7 +22,7 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// Room for lines of up to `width` samples.
+    /// Reserves memory for lines of up to `width` samples.
     pub fn reserve(width: usize) -> Self {
         let len = width.next_multiple_of(MAX_LANES);
         Self { before: Vec::with_capacity(len), shares: Vec::with_capacity(len) }
@@ -45,7 +45,7 @@ impl Columns {
 
     /// Resamples the one line of `source` into `out`, and multiplies by `factor`.
     pub fn apply(&self, level: Level, source: &SimdImage, factor: f32, out: &mut [f32]) {
-        // The sample past the end has no share, but a vector's worth more keeps loads inside.
+        // The sample past the end has no weight. One more vector keeps the loads in the slice.
         let line = source.line(0, 0, 0, source.size().width + MAX_LANES);
         dispatch!(level, simd => self.interpolate(simd, line, factor, out));
     }
@@ -80,7 +80,7 @@ pub struct Resampler {
 }
 
 impl Resampler {
-    /// Room for images of up to `width` columns.
+    /// Reserves memory for images of up to `width` columns.
     pub fn reserve(level: Level, width: usize) -> Self {
         let line = SimdImage::reserve(Size::new(width, 1), 1, 1);
         Self { level, columns: Columns::reserve(width), line }

@@ -13,12 +13,12 @@ pub struct Shrinker {
     level: Level,
     filter: Filter,
     columns: Columns,
-    /// A row blurred down the columns, and then along itself too.
+    /// A row after the vertical blur, and the same row after the horizontal blur.
     lines: [SimdImage; 2],
 }
 
 impl Shrinker {
-    /// Room for images of up to `width` columns, and blurs of up to `taps` weights.
+    /// Reserves memory for images of up to `width` columns, and blurs of up to `taps` weights.
     pub fn reserve(level: Level, width: usize, taps: usize) -> Self {
         let line = Size::new(width, 1);
         Self {

@@ -1,5 +1,5 @@
-//! Few steps at a time against the reference, before rounding has been amplified, on seeded
-//! random sizes and parameters.
+//! Compares a few steps of each algorithm with the reference, before rounding errors have grown, on
+//! seeded random sizes and parameters.
 
 use std::sync::Arc;
 
@@ -110,7 +110,7 @@ fn farnebacks_default_box_matches_the_reference_at_every_width() {
     let mut rng = Rng::with_seed(10);
     let params = Params::Farneback(FarnebackParams { iterations: 2, ..Default::default() });
     for width in 1..=100 {
-        // Only from 11 rows on is there one without an edge factor.
+        // Only an image of 11 rows or more has a row without an edge factor.
         let size = Size::new(width, rng.usize(if width % 4 == 3 { 1..11 } else { 11..40 }));
         assert_close(params, &random_pair(&mut rng, size), 1e-3);
     }
@@ -123,7 +123,7 @@ fn farneback_takes_the_smallest_windows() {
         for window_size in 1..=3 {
             let params =
                 FarnebackParams { window, window_size, iterations: 1, ..Default::default() };
-            // Faint frames keep the bias large beside the rounding of so small a sum's determinant.
+            // A small window's determinant rounds badly. In faint frames, the bias outweighs that.
             let Pair { a, b } = random_pair(&mut rng, Size::new(33, 17));
             let [a, b] = [a, b].map(|frame| Arc::new(frame.map(|grey| grey / 16)));
             assert_close(Params::Farneback(params), &Pair { a, b }, 1e-3);

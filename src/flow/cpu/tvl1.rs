@@ -74,7 +74,7 @@ impl CpuTvl1 {
         for n in 0..iterations {
             let checked = epsilon > 0.0 && n % 2 == 1 && credit < threshold;
             credit -= threshold;
-            // The rule needs nothing from an unchecked iteration, so these wait to share a pass.
+            // The stopping rule ignores unchecked iterations, so they are collected into one pass.
             waiting += 1;
             if checked || waiting == depth || n + 1 == iterations {
                 let change = self.fields.iterate(self.level, waiting, checked, cancel)?;

@@ -9,7 +9,7 @@ use fearless_simd::prelude::*;
 /// The most lanes that a vector has on any level, and the floats in a cache line.
 pub const MAX_LANES: usize = 16;
 
-/// The fewest.
+/// The fewest lanes that a vector has on any level.
 pub const MIN_LANES: usize = 4;
 
 /// The lanes of a vector.

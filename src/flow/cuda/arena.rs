@@ -20,7 +20,7 @@ impl<T> Address<T> {
     }
 }
 
-/// Images of one size, one after another: the twin of `Stack` in `kernels/common.cuh`.
+/// Images of one size, one after another, laid out like `Stack` in `kernels/common.cuh`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Stack<T> {
@@ -37,7 +37,7 @@ impl<T> Stack<T> {
         Self::within(samples, size, size)
     }
 
-    /// Images of `size`, each of which takes the room of an image of `padded`.
+    /// Images of `size`, each of which takes the memory of an image of size `padded`.
     pub fn within(samples: Address<T>, size: Size, padded: Size) -> Self {
         let [width, height, pitch, stride] = [size.width, size.height, padded.width, padded.area()]
             .map(|n| i32::try_from(n).expect("frames have fewer than 2³¹ pixels"));
@@ -65,19 +65,19 @@ impl Arena {
         arena.lengths
     }
 
-    /// The second pass.
+    /// The arena for the second pass, which hands out these `addresses` in order.
     pub fn new(addresses: Vec<u64>) -> Self {
         Self { lengths: Vec::new(), addresses }
     }
 
-    /// Room for `count` values.
+    /// Takes a buffer for `count` values.
     pub fn take<T>(&mut self, count: usize) -> Address<T> {
         let address = self.addresses.get(self.lengths.len()).copied().unwrap_or_default();
         self.lengths.push(count * size_of::<T>());
         Address(address, PhantomData)
     }
 
-    /// Room for `count` images without padding.
+    /// Takes a buffer for `count` images without padding.
     pub fn stack<T>(&mut self, size: Size, count: usize) -> Stack<T> {
         Stack::new(self.take(size.area() * count), size)
     }

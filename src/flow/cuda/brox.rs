@@ -77,15 +77,15 @@ pub struct CudaBrox {
     add_step: Kernel<BroxLevel>,
 }
 
-/// Apart from the pyramid, each buffer has room for the full size and serves every level in turn.
+/// Apart from the pyramid, each buffer fits the full size and serves every level in turn.
 pub struct BroxBuffers {
-    /// From the full size down.
+    /// The levels of every frame, from the full size down.
     pyramid: Vec<Stack<f32>>,
     /// The taps from each level to the next smaller one and back.
     tables: Address<f32>,
     first: Address<[f32; 2]>,
     second: Address<[f32; 4]>,
-    /// For the even and the odd levels.
+    /// One flow buffer for the even levels, and one for the odd levels.
     flows: [Address<[f32; 2]>; 2],
     errors: Address<[f32; 4]>,
     steps: [Address<[f32; 2]>; 2],

@@ -64,7 +64,7 @@ pub struct Module<'a> {
 }
 
 impl Module<'_> {
-    /// The kernel `name`, whose one parameter is the twin of `A`.
+    /// The kernel `name`, whose one parameter has the layout of `A`.
     pub fn kernel<A>(&self, name: &'static str) -> CudaResult<Kernel<A>> {
         let parameter = format!(" {name}_param_0[{}]", size_of::<A>());
         assert!(self.ptx.contains(&parameter), "the arguments of {name} differ from its PTX");

@@ -18,15 +18,15 @@ use crate::flow::{
     Size,
 };
 
-/// Engines per GPU. While some copy or wait for their slowest pair, the others fill the GPU.
+/// A GPU's engines. While some copy or wait for their slowest pair, the others fill the GPU.
 pub const STREAM_WORKERS: usize = 8;
-/// So many batches should fit in device memory. The other lanes are busy on the host, or wait.
+/// This many batches should fit in device memory. Other stream workers do host work, or wait.
 const BATCHES_ON_DEVICE: usize = 4;
 /// A batch has about this many pixels.
 const BATCH_PIXELS: usize = 64 * 340 * 256;
 /// Where memory allows, a batch has at least 8 pairs, so that most frames serve two of them.
 const BATCH_PAIRS: (usize, usize) = (8, 256);
-/// The room of [`GpuBatch::work`], which keeps the fields after it aligned.
+/// The bytes set aside for [`GpuBatch::work`], which keep the fields after it aligned.
 const WORK_BYTES: usize = 128;
 
 /// What the buffers of a batch depend on.
@@ -50,7 +50,7 @@ pub struct GpuBatch<A: Algorithm> {
     pub frames: Stack<u8>,
     /// The indices of each pair's two frames.
     pub pairs: Address<[i32; 2]>,
-    /// Starts at zero, for kernels that decide for themselves how much work they do.
+    /// A counter, zero at first, to which TV-L1's kernels add the pixel-iterations that they run.
     pub work: Address<u64>,
     pub buffers: A::Buffers,
 }
@@ -74,7 +74,7 @@ pub struct CudaEngine<A> {
     field: Arc<FieldKernels>,
     pool: Arc<DeviceMemoryPool>,
     stream: CudaStream,
-    /// Holds the frames on their way up, and then the fields on their way down.
+    /// Holds the frames for their upload, and then the fields from their download.
     staging: Option<PinnedMemory>,
     peak: PeakRates,
     least_time: Option<LeastTime>,
@@ -114,7 +114,7 @@ impl<'a> DistinctFrames<'a> {
     }
 }
 
-/// Enough for the results, and for the indices followed by two frames per pair.
+/// The pinned memory for a batch's results. The upload (indices and frames) also fits in it.
 fn staging_bytes(size: Size, pairs: usize, kind: FieldKind) -> usize {
     WORK_BYTES + pairs * (size.area() * kind.bytes_per_pixel() + size_of::<[i32; 2]>())
 }
@@ -128,7 +128,7 @@ impl<A: Algorithm> CudaEngine<A> {
 
     fn reserve(&self, arena: &mut Arena, shape: BatchShape) -> GpuBatch<A> {
         let frames = arena.stack(shape.size, shape.frames);
-        // The count of work comes down in one copy with the fields.
+        // The work counter is downloaded in one copy with the fields.
         let results = arena.take::<u8>(WORK_BYTES + shape.field_bytes());
         let (pairs, work) = (arena.take(shape.pairs), results.cast());
         GpuBatch { shape, frames, pairs, work, buffers: self.algorithm.reserve(arena, shape) }
@@ -145,7 +145,7 @@ impl<A: Algorithm> CudaEngine<A> {
             self.staging.take().and_then(|mut old| (old.bytes().len() >= needed).then_some(old));
         let mut staging =
             kept.map_or_else(|| PinnedMemory::new(&self.stream.context, needed), Ok)?;
-        // This comes first, so that other lanes can use the device memory meanwhile.
+        // Staging precedes the lease, so other stream workers can use the device memory meanwhile.
         frames.stage(shape, staging.bytes());
 
         let pool = self.pool.clone();
@@ -158,7 +158,7 @@ impl<A: Algorithm> CudaEngine<A> {
             return Err(CudaError::OutOfMemory { gpu, size, needed, available }.into());
         };
         let outcome = self.run(shape, Arena::new(lease.addresses.clone()), staging.bytes());
-        // After a failure or a cancellation, work may still be queued on the borrowed and the pinned
+        // After a failure or a cancellation, queued work may still use the leased and the pinned
         // memory. Waiting for it also returns the permit, so the next call inherits nothing.
         let drained = if outcome.is_err() { self.stream.wait() } else { Ok(()) };
         drop(lease);

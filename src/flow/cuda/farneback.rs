@@ -17,7 +17,7 @@ const STRIP: usize = 128;
 /// `BOX` in `kernels/farneback/iterate.cuh`: the window that has a kernel of its own.
 const BOX: usize = 13;
 
-/// The blocks of that kernel that one launch gives to a multiprocessor. Other lanes add a third.
+/// The box kernel's blocks per multiprocessor in one launch. Other stream workers add a third one.
 const BOX_BLOCKS: usize = 2;
 
 #[repr(C)]
@@ -80,7 +80,7 @@ struct BlurredLevel {
     blur_radius: i32,
 }
 
-/// Each buffer has room for the full size, and serves every level in turn.
+/// Each buffer fits the full size, and serves every level in turn.
 pub struct FarnebackBuffers {
     /// The moments, the window and each level's blur, one after another.
     weights: Vec<f32>,
@@ -116,7 +116,7 @@ impl CudaFarneback {
         })
     }
 
-    /// That kernel reads 2 x 2 pixels without asking. Only the full size can be thinner.
+    /// The box kernel always reads 2 x 2 pixels, so it cannot serve a frame with a side of 1 pixel.
     fn has_box_kernel(&self, size: Size) -> bool {
         let is_box = self.params.window == Window::Box && self.params.window_size / 2 == BOX / 2;
         is_box && size.width.min(size.height) > 1
@@ -161,8 +161,8 @@ impl CudaFarneback {
         let (size, radius) = (iteration.to.size(), self.params.window_size / 2);
         let strips = strips(size.width, radius);
         if self.has_box_kernel(size) {
-            // A block spends one round of rows on getting started, so strips are cut only as
-            // often as it takes to fill the GPU.
+            // A block reads 13 extra rows before its first result, so a strip is divided among only
+            // as many blocks as it takes to fill the GPU.
             let wanted =
                 (BOX_BLOCKS * stream.context.info.multiprocessors / (strips * pairs)).max(1);
             let rows = size.height.div_ceil(wanted).next_multiple_of(BOX).max(2 * BOX);

@@ -11,7 +11,7 @@ use crate::flow::{FieldKind, Result, Size};
 /// Flow fields, as `[u, v]` at each pixel.
 pub type FlowStack = Stack<[f32; 2]>;
 
-/// The twin of `Shrink` in `kernels/shrink.cuh`.
+/// Has the layout of `Shrink` in `kernels/shrink.cuh`.
 #[repr(C)]
 pub struct Shrink<T> {
     pub from: Stack<T>,

@@ -8,13 +8,13 @@ use crate::flow::LeastTime;
 
 /// What a batch needs of the resource that limits its algorithm.
 pub enum Demand {
-    /// Instructions of single threads.
+    /// The number of instructions, counted for each thread.
     Instructions(f64),
     /// Traffic to and from device memory.
     Bytes(f64),
 }
 
-/// Per second, at the highest clocks.
+/// The instructions and the bytes of memory traffic per second, at the GPU's highest clocks.
 #[derive(Clone, Copy)]
 pub struct PeakRates {
     instructions: f64,

@@ -1,8 +1,8 @@
 //! Keeps blocks that wait for each other from filling a GPU.
 //!
-//! A launch of teams has at most one team that has partly started. While the blocks that wait for
-//! the rest of their team are, in all launches together, fewer than the multiprocessors, one of
-//! those is free or will be, so every team becomes complete.
+//! A TV-L1 launch has at most one team of which only some blocks have started, and those wait for
+//! the rest. Permits keep the waiting blocks of all launches fewer than the multiprocessors. So
+//! some multiprocessor is always free or will become so, and every team becomes complete.
 
 use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, PoisonError};

@@ -1,6 +1,6 @@
 //! The device memory that the engines of one GPU share, within a limit.
 //!
-//! An engine borrows one block for one batch. When memory is short, the engines take turns.
+//! An engine leases one allocation for one batch. When memory is short, the engines take turns.
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
@@ -11,13 +11,13 @@ use super::CudaResult;
 use super::context::GpuContext;
 use crate::sync::lock;
 
-/// With the context, this keeps a process under 4 GB.
+/// Together with the driver's context, this limit keeps a process under 4 GB of device memory.
 const DEFAULT_LIMIT: usize = 3 << 30;
-/// Left to the driver, which allocates while it launches kernels.
+/// The free memory that is left to the driver, which allocates while it launches kernels.
 const MARGIN: usize = 32 << 20;
 const ALIGNMENT: usize = 256;
 
-/// The bytes of a block that holds buffers of these lengths.
+/// The bytes of an allocation that holds buffers of these lengths.
 pub fn allocation_bytes(lengths: &[usize]) -> usize {
     lengths.iter().map(|length| length.next_multiple_of(ALIGNMENT)).sum()
 }
@@ -29,7 +29,7 @@ struct Allocation {
 }
 
 impl Allocation {
-    /// `None` if the GPU has no room.
+    /// Returns `None` if the GPU is out of memory.
     fn allocate(context: &Arc<GpuContext>, bytes: usize) -> CudaResult<Option<Self>> {
         // SAFETY: the memory is reached only by kernels and copies, never through a reference.
         match unsafe { result::malloc_sync(bytes.max(1)) } {
@@ -44,7 +44,7 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // A context that cannot free has failed, and the call that found that out has said so.
+        // Freeing fails only in a broken context, which an earlier call has already reported.
         if self.context.bind().is_ok() {
             // SAFETY: the address is from `malloc_sync`, and freeing waits for all queued work.
             let _ = unsafe { result::free_sync(self.address) };
@@ -55,7 +55,7 @@ impl Drop for Allocation {
 struct PoolState {
     idle: Vec<Allocation>,
     lent: usize,
-    /// The limit, or less when other programs left less at the last look.
+    /// The limit, or less if other programs had left less memory free at the latest lease.
     available: usize,
 }
 
@@ -89,7 +89,7 @@ impl DeviceMemoryPool {
                 self.context.check("reading the free memory", result::mem_get_info())?;
             let idle: usize = state.idle.iter().map(|allocation| allocation.bytes).sum();
             state.available = limit.min((state.lent + idle + free).saturating_sub(MARGIN));
-            // A block left by one huge frame would keep all other engines waiting.
+            // Reusing a huge frame's allocation for a small batch would keep other engines waiting.
             let sizes = bytes..=(2 * bytes).max(limit / 3);
             if let Some(i) = state.idle.iter().position(|idle| sizes.contains(&idle.bytes)) {
                 let allocation = state.idle.swap_remove(i);
@@ -98,7 +98,7 @@ impl DeviceMemoryPool {
             state.idle.clear();
             let spare = state.available.saturating_sub(state.lent);
             if bytes <= spare {
-                // The next batch may have a few more frames.
+                // Allocate an eighth more, since the next batch may have a few more frames.
                 match self.allocate(lengths, spare.min(bytes + bytes / 8))? {
                     Some(parts) => {
                         return Ok(Some(self.lend(&mut state, parts, lengths)));
@@ -129,13 +129,13 @@ impl DeviceMemoryPool {
         Lease { pool: self, parts, addresses }
     }
 
-    /// Frees the blocks that no engine is using.
+    /// Frees the allocations that no engine is using.
     pub fn trim(&self) {
         lock(&self.state).idle.clear();
     }
 }
 
-/// Borrowed buffers. No work on them may be queued when the loan ends.
+/// Borrowed buffers. No work on them may be queued when the lease is dropped.
 pub struct Lease<'a> {
     pool: &'a DeviceMemoryPool,
     /// One allocation for all buffers, or with `separate_buffers` one for each.

@@ -71,7 +71,7 @@ impl Gpu {
             ("quantisation", farneback, false, bytes, 0.002),
         ];
         let run = |(name, params, tiles_only, kind, limit)| {
-            // Both have several levels and bands, and the first is wider than any tile.
+            // Both sizes give several levels and bands, and the first is wider than any tile.
             let size = if tiles_only { Size::new(397, 45) } else { Size::new(141, 77) };
             let (pair, never) = ([moving_texture(size)], Cancel::default());
             let distance = || {

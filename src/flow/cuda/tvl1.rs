@@ -15,7 +15,7 @@ use super::stream::{CudaStream, Grid};
 use super::{CudaResult, Gpu};
 use crate::flow::{Result, Size, Tvl1Params};
 
-/// The arithmetic of one iteration at one pixel, without the warps and the trade of edges.
+/// The arithmetic of one iteration at one pixel, without the image warps and the halo exchange.
 const INSTRUCTIONS_PER_ITERATION: f64 = 37.0;
 
 #[repr(C)]
@@ -42,17 +42,17 @@ pub struct CudaTvl1 {
 }
 
 pub struct Tvl1Buffers {
-    /// From the full size down.
+    /// The levels of every frame, from the full size down.
     pyramid: Vec<Stack<f32>>,
     blur: Address<f32>,
     /// A level whose columns are shrunk, and whose rows are not yet.
     columns: Address<f32>,
-    /// Each step from one flow to the next goes to the other of these.
+    /// Two buffers. Each enlargement or median filter reads one of them and writes the other.
     flows: [Address<[f32; 2]>; 2],
     scratch: Scratch,
 }
 
-/// The room of an image with the border that `kernels/tvl1/pyramid.cuh` describes.
+/// The size of an image with the border that `kernels/tvl1/pyramid.cuh` describes.
 fn bordered(size: Size) -> Size {
     Size::new(size.width.max(4) + 2, size.height.max(4) + 2)
 }

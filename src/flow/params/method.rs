@@ -1,4 +1,4 @@
-//! All that decides the flow between two frames.
+//! The settings that determine the flow between two frames.
 
 use std::fmt;
 
@@ -19,7 +19,7 @@ pub struct Method {
 }
 
 impl Method {
-    /// `params` without the camera's motion.
+    /// The method that computes warped flow with `params`.
     pub fn warped(params: Params) -> Self {
         Self { params, warp: true }
     }

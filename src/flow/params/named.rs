@@ -175,7 +175,7 @@ mod tests {
     fn every_field_has_a_name_that_sets_it_and_no_other() {
         for params in Params::defaults() {
             let fields = |params: Params| serde_json::to_value(params).unwrap();
-            // The one more is the algorithm's name.
+            // The serialised form has one more field, the algorithm's name.
             assert_eq!(fields(params).as_object().unwrap().len(), params.settings().len() + 1);
             for Setting { name, range, .. } in params.settings() {
                 let (mut changed, last) = (params, range.rsplit(' ').next().unwrap());

@@ -35,7 +35,7 @@ pub struct Tvl1Params {
     pub scale_step: f64,
     /// The pyramid ends before a level with a shorter side than this.
     pub min_side: usize,
-    /// The largest level that is solved, where 0 is the full size. Its flow is only enlarged.
+    /// The finest level that is solved (0 is the full size). Its flow is enlarged to the full size.
     pub finest_level: usize,
     /// How often the second frame is warped on each level.
     pub warps: usize,
@@ -102,7 +102,7 @@ impl Tvl1Params {
             Pyramid::Plain => vec![1.0],
             Pyramid::Halving => [1.0, 4.0, 6.0, 4.0, 1.0].map(|weight| weight / 16.0).into(),
             Pyramid::Smooth => {
-                // This keeps a blur of 0.6 of its own pixels on every level.
+                // This leaves every level blurred with a σ of 0.6 of that level's pixels.
                 let sigma = 0.6 * (self.scale_step.powi(-2) - 1.0).sqrt();
                 gaussian((2.5 * sigma).ceil() as usize, sigma)
             }

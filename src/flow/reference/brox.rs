@@ -144,7 +144,7 @@ fn link_weights(flow: &Flow) -> Vectors {
     })
 }
 
-/// What its four neighbours ask of a pixel's increment.
+/// The terms that a pixel's four neighbours add to the equations for its increment.
 struct SmoothnessTerm {
     /// T, the sum of the links' weights.
     weight: f32,

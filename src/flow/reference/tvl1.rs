@@ -47,7 +47,7 @@ fn solve_level(a: &Plane<f32>, b: &Plane<f32>, mut flow: Flow, params: &Tvl1Para
     let mut duals = [(); 2].map(|()| Plane::from_fn(a.size(), |_, _| [0.0; 2]));
     for _ in 0..params.warps {
         let data = linearise(a, b, &flow, params.skip_outside);
-        // A large change buys unchecked iterations: one for each multiple of the threshold.
+        // After a change of k times the threshold, about k iterations go unchecked.
         let mut credit = 0.0;
         for n in 0..params.iterations {
             let checked = params.epsilon > 0.0 && n % 2 == 1 && credit < threshold;

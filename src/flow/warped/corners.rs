@@ -1,6 +1,6 @@
 //! Shi and Tomasi (1994), "Good features to track".
 //!
-//! The loops are plain, and the compiler makes vectors of them. They give the same bits on every
+//! The loops are scalar code that the compiler vectorises. They give the same bits on every
 //! instruction set.
 
 use fearless_simd::dispatch;
@@ -89,7 +89,7 @@ fn strengths(frame: &Frame) -> Vec<f32> {
     strengths
 }
 
-/// The strong local maxima. Each has its strength's bits above its index, and so sorts by strength.
+/// The strong local maxima, as sort keys: the strength's bits above, and the pixel's index below.
 #[inline(always)]
 fn peaks(strengths: &[f32], width: usize) -> Vec<u64> {
     // Positive floats have the order of their bits, and integers compare without a test for NaN.

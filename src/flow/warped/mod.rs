@@ -19,12 +19,12 @@ use self::homography::{Homography, Match};
 use super::{Cancel, Engine, Field, FieldKind, Flow, Frame, LeastTime, Pair, Result, Size};
 use crate::sync::lock;
 
-/// An engine that removes the camera's motion from the flow of another. A batch stays a batch: the
-/// other engine gets it twice.
+/// An engine that removes the camera's motion from the flow of another engine. It passes each batch
+/// to that engine twice, whole, so that a GPU stays busy.
 pub struct WarpedEngine {
     plain: Box<dyn Engine>,
     threads: NonZeroUsize,
-    /// Of the latest call's first pass.
+    /// The least time of the latest call's first pass.
     first_pass: Option<LeastTime>,
 }
 
@@ -45,7 +45,7 @@ impl WarpedEngine {
                 let Field::Float(flow) = field else {
                     unreachable!("an engine returns fields of the kind asked for");
                 };
-                // Without a fit, the first frame's border around the second would only add an edge.
+                // Without a homography, B stays as it is: A's border around it would add an edge.
                 if let Some(camera) = camera_motion(&pair.a, &flow) {
                     pair.b = Arc::new(stabilise::stabilise(&pair.a, &pair.b, &camera));
                 }

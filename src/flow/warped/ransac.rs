@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::homography::{Homography, Match};
 use crate::flow::Size;
 
-/// A fit needs more matches than this, and more inliers than this, as in `extract_warp_gpu`.
+/// A fit needs more matches and more inliers than these two numbers, as in `extract_warp_gpu`.
 const FEW_MATCHES: usize = 50;
 const FEW_INLIERS: usize = 25;
 
@@ -73,7 +73,7 @@ fn cost(guess: &Homography, matches: &[Match]) -> u32 {
     matches.iter().map(|point| ((1.0 + share(point)).to_bits() - 1f32.to_bits()) >> 8).sum()
 }
 
-/// Multiplies, because a logarithm may round differently on another system.
+/// The trials needed to reach `RISK`. It avoids logarithms, whose rounding differs among systems.
 fn trials_needed(inlier_share: f64) -> usize {
     let miss = 1.0 - (inlier_share * inlier_share) * (inlier_share * inlier_share);
     let risks = std::iter::successors(Some(1.0), |risk| Some(risk * miss));

@@ -13,7 +13,7 @@ const BORDER: usize = 5;
 const RUN: usize = 64;
 
 /// Added to a small number, this leaves the nearest whole number in the sum's lowest bits. A cast
-/// saturates, which keeps the compiler from making vectors of it.
+/// to an integer saturates, which keeps the compiler from vectorising it.
 const ROUNDER: f32 = (3 << 22) as f32;
 
 /// The frame whose pixel x is `b` at `camera`(x), bilinearly. Where that is in the border or
@@ -66,7 +66,7 @@ fn fill(run: &mut [u8], [left, y]: [f32; 2], b: &Frame, camera: &Homography) {
     }
 }
 
-/// A whole number, and the rest of `position` from 0 to 1.
+/// Splits `position` into a whole number and a fraction from 0 to 1.
 #[inline(always)]
 fn split(position: f32) -> (u32, f32) {
     let sum = (position - 0.5) + ROUNDER;

@@ -13,14 +13,14 @@ use crate::flow::{BroxParams, Size};
 
 /// The latest rows, by colour. Pixel (x, y) has the colour x + y modulo 2.
 pub struct SweepRing {
-    /// Row y is at y modulo this.
+    /// The number of rows in the ring. Row y is stored at y modulo this number.
     rows: usize,
     /// The height of the level.
     height: usize,
     /// 1 - ω.
     kept: f32,
     coefficients: [SimdImage; 2],
-    /// p and q.
+    /// The flow's increment (p, q), for each colour.
     steps: [SimdImage; 2],
 }
 
@@ -124,7 +124,7 @@ impl SweepRing {
     }
 }
 
-/// Deals the samples of `line` to the even and the odd columns' lines.
+/// Splits `line` into one line of its even columns and one of its odd columns.
 #[inline(always)]
 fn split<S: Simd>(simd: S, line: &[f32], [even, odd]: [&mut [f32]; 2]) {
     for x in starts(simd, even.len()) {

@@ -16,12 +16,12 @@ pub const GAIN: f32 = 4.0;
 pub struct Equations {
     /// The edge factor of each column.
     edge_factors: SimdImage,
-    /// For each vector of a row, from the rows above.
+    /// For each vector of a row, the shift that last served the same columns in a row above.
     shifts: Vec<CachedShift>,
 }
 
 impl Equations {
-    /// Room for rows of up to `width` pixels.
+    /// Reserves memory for rows of up to `width` pixels.
     pub fn reserve(width: usize) -> Self {
         Self {
             edge_factors: SimdImage::reserve(Size::new(width, 1), 1, 1),
@@ -55,7 +55,7 @@ impl Equations {
     ) {
         let Size { width, height } = flow.size;
         let (len, row) = (span(simd, width), y as isize);
-        // The images outgrow the core's cache, and have more lines than the processor follows.
+        // Prefetch: the images outgrow the cache, and the hardware cannot track so many lines.
         let (next_a, next_b, next_flow) =
             (a.onward(row + 1), b.onward(row + 4), flow.onward(row + 1));
         let (first, flow, start) = (a.lines(y, 0, len), flow.lines(y, 0, len), b.row(row));
@@ -69,7 +69,7 @@ impl Equations {
             simd,
             #[inline(always)]
             |x, _| {
-                // One line more than a row has makes up for the margins.
+                // Prefetching one line more than a row has also covers the lines' margins.
                 prefetch(next_a, (TERMS + 1) * x, (TERMS + 1) * lanes::<S>());
                 prefetch(next_b, (TERMS + 1) * x, (TERMS + 1) * lanes::<S>());
                 prefetch(next_flow, 3 * x, 3 * lanes::<S>());

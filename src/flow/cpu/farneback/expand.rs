@@ -19,7 +19,7 @@ pub struct Expander {
     weights: Vec<[f32; 3]>,
     /// The factor on the part that is linear along both axes.
     cross: f32,
-    /// The three parts down the columns, for one row.
+    /// One row of the results of the three filters down the columns.
     columns: SimdImage,
 }
 

@@ -27,7 +27,7 @@ pub struct WindowMeans {
     weights: Vec<f32>,
     /// Whether rows are summed by [`Box13`], and not by `across`.
     is_box13: bool,
-    /// The rows so far.
+    /// The number of rows that have been added since `start`.
     count: usize,
     /// The latest rows, then a row of zeros; row n is at n modulo the window's side. For a box, a
     /// row of the previous block has been replaced by the sum from it to the end of that block.
@@ -92,7 +92,7 @@ impl WindowMeans {
         }
     }
 
-    /// Takes the next row of `len` pixels, in whole vectors. [`advance`](Self::advance) follows.
+    /// The writer for the next row, of `len` pixels in whole vectors. Call `advance` after it.
     #[inline(always)]
     pub fn next_row(&mut self, len: usize) -> RowWriter<'_> {
         let slot = self.count % self.weights.len();
@@ -107,7 +107,7 @@ impl WindowMeans {
         }
     }
 
-    /// Takes the previous row again.
+    /// Adds the previous row to the window a second time.
     pub fn repeat_row(&mut self) {
         let side = self.weights.len();
         // The last row of a block is its own sum to the end, so it is always still there.
@@ -119,7 +119,7 @@ impl WindowMeans {
         });
     }
 
-    /// Completes the row that was taken, and tells whether there is a full window.
+    /// Completes the row that was just added, and tells whether the window is full.
     pub fn advance(&mut self) -> bool {
         let side = self.weights.len();
         self.count += 1;
@@ -138,9 +138,9 @@ impl WindowMeans {
         if self.is_box13 { (BOX * BOX) as f32 } else { 1.0 }
     }
 
-    /// Hands out the means times [`gain`](Self::gain), for the row in the middle of the full window:
-    /// each vector with its first column, up to `len`. The filter along the row is applied here, so
-    /// they are never stored.
+    /// Hands out the means times [`gain`](Self::gain), for the middle row of the full window: each
+    /// vector with its first column, up to `len`. The filter along the row is applied here, so the
+    /// means are never stored.
     #[inline(always)]
     pub fn for_each<S: Simd>(
         &self,
@@ -233,8 +233,8 @@ fn load_terms<S: Simd>(simd: S, row: &[f32], x: usize) -> [S::f32s; TERMS] {
     terms
 }
 
-/// Takes a row into the window. A box is summed down the columns here, while the terms are still
-/// in registers.
+/// Adds a row to the window. A box is summed down the columns here, while the terms are still in
+/// registers.
 pub struct RowWriter<'a> {
     new: &'a mut [f32],
     /// The sum of the rows of the previous block that are still in the window.
@@ -245,8 +245,8 @@ pub struct RowWriter<'a> {
 }
 
 impl RowWriter<'_> {
-    /// Takes the `terms` of each vector, by its first column and what its place in the ring holds,
-    /// which is how a row is repeated.
+    /// Stores the row. For each vector, `terms` gets its first column and the present contents of
+    /// its slot in the ring, which `repeat_row` reads, and returns the terms to store.
     #[inline(always)]
     pub fn put<S: Simd>(self, simd: S, mut terms: impl FnMut(usize, &[f32]) -> [S::f32s; TERMS]) {
         let (len, slot) = (self.sums[0].len(), TERMS * lanes::<S>());

@@ -25,7 +25,7 @@ pub struct Tvl1Fields {
     pub flow: SimdImage,
     /// px and py of u, then of v. Image row y is row y + 1 here, below a row of zeros.
     pub duals: SimdImage,
-    /// gx, gy and c.
+    /// The data term: gx, gy and c.
     pub data: SimdImage,
     theta: f32,
     /// λθ.
@@ -62,7 +62,7 @@ impl Tvl1Fields {
         Ok(())
     }
 
-    /// The most iterations that a pass should hold. It changes no result.
+    /// The most iterations that one pass down the rows should run. The number changes no result.
     pub fn depth(&self) -> usize {
         let channels = self.flow.channels() + self.duals.channels() + self.data.channels();
         (CACHE_BYTES / (self.flow.padded_width() * channels * size_of::<f32>())).clamp(4, 32)

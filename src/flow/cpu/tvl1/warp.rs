@@ -116,8 +116,8 @@ fn keys<S: Simd>(simd: S, position: S::f32s) -> [S::f32s; TAPS] {
     ]
 }
 
-/// Moves the weight of taps outside a line of `len` samples onto its ends. Extended edges would
-/// not do: the gradient outside must be that of the edge pixel, not 0.
+/// Moves the weight of taps outside a line of `len` samples onto its ends. Repeating the edge pixel
+/// in the margin would give a gradient of 0 outside, where the edge pixel's gradient is needed.
 #[inline(always)]
 fn fold<S: Simd>(simd: S, weights: &mut [S::f32s; TAPS], centre: S::f32s, len: isize) {
     let zero = splat(simd, 0.0);

@@ -10,9 +10,9 @@ use crate::flow::cuda::field::FlowStack;
 use crate::flow::cuda::stream::{CudaStream, Grid};
 use crate::flow::{Result, Size, Tvl1Params};
 
-/// The shared memory that a block needs besides, at most.
+/// An upper limit on a block's static shared memory, which comes on top of its band.
 const STATIC_BYTES: usize = 1024;
-/// A change of ε at one pixel counts this many ticks.
+/// Changes are summed as integers, called ticks. A change of ε at one pixel is this many ticks.
 const TICKS_PER_EPSILON: f64 = 512.0;
 /// `UNIT` in `kernels/tvl1/level.cuh`.
 const UNIT: f64 = 1.0 / 131_072.0;
@@ -21,7 +21,7 @@ const PAIR_STATE_VECTORS: usize = 10;
 /// `PAIR_PLANES` in `kernels/tvl1/tiles.cuh`.
 const PAIR_PLANES: usize = 64;
 
-/// The twin of `Tvl1Level` in `kernels/tvl1/level.cuh`.
+/// Has the layout of `Tvl1Level` in `kernels/tvl1/level.cuh`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Tvl1Level {
@@ -82,7 +82,7 @@ struct Tvl1Resident {
 #[derive(Clone, Copy)]
 struct Tvl1Tiled {
     level: Tvl1Level,
-    /// The first is that of the finished pairs.
+    /// `Counts` in `kernels/tvl1/tiles.cuh`, which starts with the number of finished pairs.
     counts: Address<u32>,
     pair_states: Address<[u32; 4]>,
     halo_buffers: Address<[u32; 4]>,
@@ -105,8 +105,8 @@ enum LevelPlan {
 }
 
 impl LevelPlan {
-    /// The vectors that must start as zeros: one for the launch, and then each pair's totals or
-    /// ledger, and then the mailboxes. Returns where those start, and the length of all.
+    /// The sync buffer starts as zeros. It holds the launch's counters, each pair's totals or
+    /// state, and the halo buffers. Returns the start and end of the halo buffers, in vectors.
     fn sync_buffer(self, pairs: usize) -> (usize, usize) {
         let (own, halos) = match self {
             Self::Resident(team) => (1, team.halo_vectors()),
@@ -114,7 +114,7 @@ impl LevelPlan {
                 (PAIR_STATE_VECTORS, tiles.area() * team.halo_vectors())
             }
         };
-        // The lines of a mailbox are then aligned to those of the cache.
+        // This aligns the lines of the halo buffers to cache lines.
         let start = (1 + pairs * own).next_multiple_of(8);
         (start, start + pairs * halos)
     }
@@ -127,7 +127,7 @@ impl LevelPlan {
     }
 }
 
-/// The memory in which blocks talk to each other, and in which tiles keep their state.
+/// The memory through which blocks synchronise, and in which tiles keep their state.
 #[derive(Clone, Copy)]
 pub struct Scratch {
     sync_buffer: Address<[u32; 4]>,
@@ -165,7 +165,7 @@ impl LevelSolver {
         }
     }
 
-    /// Takes enough for the largest need among the levels of these `sizes`.
+    /// Takes enough scratch memory for whichever of the levels of these `sizes` needs the most.
     pub fn reserve(&self, arena: &mut Arena, sizes: &[Size], pairs: usize) -> Scratch {
         let (mut sync_buffer, mut tiled_patches, mut waiting_blocks) = (0, 0, 0);
         for &size in sizes {

@@ -1,15 +1,15 @@
-//! How a level is divided among blocks. All sizes here are in patches.
+//! How a level is divided among blocks (see `docs/cuda-engine.md`). All sizes are in patches.
 
 use crate::flow::Size;
 
-/// The side of the square of pixels that one thread holds, and the iterations that a margin of
-/// one patch lasts.
+/// The side of a patch, the square of pixels that one thread holds. A tile's margin of one patch is
+/// enough for this many iterations.
 const PATCH: usize = 4;
 /// `MOST_THREADS` in `kernels/tvl1/links.cuh`.
 const MOST_THREADS: usize = 384;
-/// The threads of a block that only fetch what other blocks send. The others are its workers.
+/// The threads of a block that only fetch halo messages. The others are its compute threads.
 const EXCHANGE_WARP: usize = 32;
-/// The shared memory of a worker, and of a column of patches: `Record` and `TopLinks` in that file.
+/// The shared memory per compute thread and per column: `Record` and `TopLinks` in `links.cuh`.
 const RECORD_BYTES: usize = 400;
 const TOP_LINKS_BYTES: usize = 80;
 /// `ChangeSum` in `kernels/tvl1/resident.cuh` counts fewer warps than this.
@@ -18,7 +18,7 @@ const TEAM_WARPS: usize = 1 << 12;
 const WIDEST_MARGIN: usize = 32 / PATCH;
 /// `WIDEST_TILE` in `kernels/tvl1/tiled.cuh`.
 const WIDEST_TILE: usize = 96;
-/// A band's two mailboxes have this many vectors for each column, in groups of 32 columns.
+/// A band's two halo buffers have this many vectors for each column, in groups of 32 columns.
 const HALO_LINES: usize = 10;
 
 pub fn patches(pixels: Size) -> Size {
@@ -28,7 +28,7 @@ pub fn patches(pixels: Size) -> Size {
 /// What a GPU offers to one level.
 #[derive(Clone, Copy, Debug)]
 pub struct DeviceLimits {
-    /// The bytes that a block's band may take.
+    /// The bytes of shared memory that a block may use for its band.
     pub shared_memory: usize,
     pub multiprocessors: usize,
 }
@@ -40,14 +40,14 @@ impl DeviceLimits {
         (records.saturating_sub(1) / 32 * 32).min(MOST_THREADS - EXCHANGE_WARP)
     }
 
-    /// The most blocks that may need each other on the chip. More would leave the GPU to one
-    /// engine at a time.
+    /// The most blocks that a launch may need on the chip together. With more, only one stream
+    /// worker at a time could use the GPU.
     fn most_blocks(self) -> usize {
         self.multiprocessors / 2
     }
 }
 
-/// Blocks that hold a `band` each, one below the other, and trade their edges.
+/// Blocks that hold a `band` each, one below the other, and exchange halo messages.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Team {
     pub band: Size,
@@ -55,7 +55,7 @@ pub struct Team {
 }
 
 impl Team {
-    /// Blocks of up to `rows` that cover `size` evenly.
+    /// The team that covers `size` with equal bands of up to `rows` rows.
     fn covering(size: Size, rows: usize) -> Self {
         let blocks = size.height.div_ceil(rows);
         Self { band: Size::new(size.width, size.height.div_ceil(blocks)), blocks }
@@ -74,17 +74,17 @@ impl Team {
         self.band.area().next_multiple_of(32)
     }
 
-    /// Of each block.
+    /// The number of threads in each block.
     pub fn threads(self) -> usize {
         self.compute_threads() + EXCHANGE_WARP
     }
 
-    /// The bytes of each block's band.
+    /// The bytes of dynamic shared memory that each block needs.
     pub fn shared_memory(self) -> usize {
         (self.compute_threads() + 1) * RECORD_BYTES + self.band.width * TOP_LINKS_BYTES
     }
 
-    /// The vectors of its mailboxes.
+    /// The size of the team's halo buffers, in vectors of 16 bytes.
     pub fn halo_vectors(self) -> usize {
         let columns = if self.blocks > 1 { self.band.width.next_multiple_of(32) } else { 0 };
         self.blocks * columns * HALO_LINES
@@ -125,7 +125,7 @@ impl Tiling {
         Some(Self { team, tiles: Size::new(across, down), margin })
     }
 
-    /// The cheapest that the GPU can run.
+    /// The tiling with the lowest estimated cost among those that the GPU can run.
     pub fn for_level(level: Size, gpu: DeviceLimits) -> Self {
         (1..=WIDEST_MARGIN)
             .flat_map(|margin| (1..=gpu.most_patches(WIDEST_TILE)).map(move |rows| (margin, rows)))
@@ -145,10 +145,10 @@ impl Tiling {
         self.team.blocks.min(PATCH * self.margin + 1)
     }
 
-    /// The time of one warp of the image, in iterations of one block.
+    /// The estimated time of one image warp, in units of one iteration of one block.
     fn cost(self, gpu: DeviceLimits) -> f64 {
-        // A usual warp has 30 iterations and linearising counts as 10. It takes two passes, and
-        // one more for each full one. A pass's loads, stores and waits count as 11.
+        // A usual image warp has 30 iterations, and linearising costs 10 more. It takes two passes
+        // plus those that its iterations fill. A pass's loads, stores and waits cost 11 iterations.
         let passes = 2.0 + 30.0 / (PATCH * self.margin) as f64;
         let idle = 0.5 * (self.waiting_blocks() - 1) as f64 / gpu.multiprocessors as f64;
         self.bands() as f64 * (40.0 + 11.0 * passes) / (1.0 - idle)
@@ -181,7 +181,7 @@ mod tests {
         assert_eq!(Team::for_level(Size::new(85, 64), gpu).unwrap().blocks, 16);
     }
 
-    /// The GPU tests and the self-test rely on these.
+    /// The GPU tests and the self-test rely on these sizes to reach both cases.
     #[test]
     fn a_strip_may_be_longer_than_the_chip_and_a_wide_level_has_several() {
         for multiprocessors in [20, 34] {
