@@ -52,5 +52,6 @@ apt_install() {
 
 # What `cargo build` needs besides Rust.
 install_build_packages() {
-  apt_install build-essential pkg-config clang libclang-dev libopencv-dev
+  apt_install build-essential pkg-config clang libclang-dev libopencv-dev \
+    libavcodec-dev libavformat-dev libswscale-dev
 }

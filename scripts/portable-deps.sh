@@ -64,14 +64,16 @@ build_opencv() {
   unpack_python_source opencv-python-headless 4.14.0.94 \
     4afa2ea1214453648be88259f035712454faa9039b686de7753569ba8eec1577 "$work/opencv"
   local off=() feature
-  for feature in WITH_{1394,ADE,AVIF,EIGEN,FFMPEG,FLATBUFFERS,GSTREAMER,GTK,IPP,ITT,JASPER,KLEIDICV,LAPACK} \
+  for feature in WITH_{1394,ADE,AVIF,EIGEN,FLATBUFFERS,GSTREAMER,GTK,IPP,ITT,JASPER,KLEIDICV,LAPACK} \
     WITH_{OBSENSOR,OPENCL,OPENEXR,OPENJPEG,PROTOBUF,TIFF,V4L,VA,VA_INTEL,WEBP} \
-    BUILD_{SHARED_LIBS,TESTS,PERF_TESTS,JAVA,opencv_apps,ZLIB} PARALLEL_ENABLE_PLUGINS; do
+    BUILD_{SHARED_LIBS,TESTS,PERF_TESTS,JAVA,opencv_apps,ZLIB} {PARALLEL,VIDEOIO}_ENABLE_PLUGINS; do
     off+=("-D$feature=OFF")
   done
+  # OpenCV's trial program for FFmpeg cannot link static libraries, so that check is skipped.
   cmake -S "$work/opencv/opencv" -B "$work/opencv/build" -G Ninja "${off[@]}" \
     -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX="$prefix" -DCMAKE_INSTALL_LIBDIR=lib \
-    -DBUILD_LIST=core,imgproc,imgcodecs -DBUILD_JPEG=ON -DBUILD_PNG=ON -DCPU_DISPATCH=AVX2
+    -DBUILD_LIST=core,imgproc,imgcodecs,videoio -DBUILD_JPEG=ON -DBUILD_PNG=ON -DCPU_DISPATCH=AVX2 \
+    -DWITH_FFMPEG=ON -DOPENCV_FFMPEG_SKIP_BUILD_CHECK=ON
   ninja -C "$work/opencv/build" -j"$(nproc)" install
   install -D "$work/opencv/opencv/LICENSE" "$prefix/licences/opencv.txt"
 }

@@ -9,7 +9,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 prefix=$(scripts/portable-deps.sh)
-libraries=(opencv_{imgcodecs,imgproc,core} liblibjpeg-turbo liblibpng
+libraries=(opencv_{videoio,imgcodecs,imgproc,core} liblibjpeg-turbo liblibpng
   avformat avcodec swscale avutil dav1d z)
 export OPENCV_INCLUDE_PATHS=$prefix/include/opencv4
 OPENCV_LINK_PATHS=$prefix/lib,$prefix/lib/opencv4/3rdparty,$(dirname "$(cc -print-file-name=libz.a)")

@@ -1,11 +1,13 @@
-//! Why a whole run fails. One bad video does not fail a run: it gets a report of its own.
+//! The errors of the whole crate: why a run, one video, or one file has failed.
 
-use crate::flow::FlowError;
-use crate::flow::cuda::CudaError;
-use crate::output::WriteError;
-use crate::pipeline::VideoError;
+use std::io;
+use std::path::{Path, PathBuf};
 
-/// Why a run did not start, or stopped early.
+use crate::flow::{CudaError, FlowError, Size};
+use crate::limits::{MAX_PIXELS, MAX_SIDE};
+use crate::text::{cause, counted, shown};
+
+/// Why a run did not start, or stopped early. One bad video among many does not fail a run.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -14,7 +16,7 @@ pub enum Error {
     Usage(String),
     /// The one video or image that was asked for has failed. [`run`](crate::run) never gives this.
     #[error(transparent)]
-    Video(#[from] VideoError),
+    Video(VideoError),
     /// The disk is full or broken.
     #[error(transparent)]
     Disk(#[from] WriteError),
@@ -34,6 +36,10 @@ impl Error {
     pub(crate) fn unwritable(error: WriteError) -> Self {
         if error.is_fatal() { Self::Disk(error) } else { Self::Usage(error.to_string()) }
     }
+
+    pub(crate) fn no_thread(error: io::Error) -> Self {
+        Self::Internal(format!("cannot start a thread: {}. Lower --threads", cause(&error)))
+    }
 }
 
 impl From<FlowError> for Error {
@@ -43,5 +49,115 @@ impl From<FlowError> for Error {
             FlowError::Cancelled => Self::Interrupted,
             other => Self::Usage(other.to_string()),
         }
+    }
+}
+
+impl From<VideoError> for Error {
+    fn from(error: VideoError) -> Self {
+        match error {
+            VideoError::Write(error) => Self::Disk(error),
+            VideoError::Gpu { source, .. } => Self::Gpu(source),
+            other => Self::Video(other),
+        }
+    }
+}
+
+/// Why one video has failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum VideoError {
+    /// The video cannot be read.
+    #[error("cannot read {}: {source}", shown(path))]
+    Read {
+        /// The video.
+        path: PathBuf,
+        /// The cause.
+        source: InputError,
+    },
+    /// One pair of the video's frames does not fit in the GPU's memory.
+    #[error("cannot compute the flow of {}: {source}", shown(path))]
+    Gpu {
+        /// The video.
+        path: PathBuf,
+        /// The cause.
+        source: CudaError,
+    },
+    /// The video's files cannot be written, though those of other videos may.
+    #[error(transparent)]
+    Write(#[from] WriteError),
+    /// The text names the video and the cause.
+    #[error("{0}")]
+    Other(String),
+}
+
+impl VideoError {
+    /// For `map_err`: says that the error came from reading `path`.
+    pub(crate) fn reading(path: &Path) -> impl FnOnce(InputError) -> Self {
+        |source| Self::Read { path: path.into(), source }
+    }
+}
+
+/// Why a video, an image or stored flow cannot be read. The text follows "cannot read PATH: ".
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum InputError {
+    /// The operating system has refused to read the file.
+    #[error("{}", cause(.0))]
+    Io(#[from] io::Error),
+    /// The file is not what it should be; the text says what it is.
+    #[error("{0}")]
+    Unusable(String),
+    /// The video ends before its first pair.
+    #[error("it has {}, and a pair needs {needed}", counted(*frames, "frame"))]
+    TooShort {
+        /// The number of frames that the video has.
+        frames: usize,
+        /// The number of frames that one pair spans.
+        needed: usize,
+    },
+    /// The frames, after any resizing, are above the limit.
+    #[error(
+        "frames of {0} are above the limit of {MAX_PIXELS} pixels (8192x8192) and {MAX_SIDE} a \
+         side. Resize them, for example with --short-side 1080"
+    )]
+    TooLarge(Size),
+}
+
+impl InputError {
+    pub(crate) fn unusable(text: impl Into<String>) -> Self {
+        Self::Unusable(text.into())
+    }
+}
+
+#[doc(hidden)]
+impl From<opencv::Error> for InputError {
+    fn from(error: opencv::Error) -> Self {
+        Self::Unusable(format!("OpenCV failed: {}", error.message.trim().replace('\n', " ")))
+    }
+}
+
+/// A file or folder that cannot be written.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write {}: {}", shown(path), cause(source))]
+pub struct WriteError {
+    /// The file or folder.
+    pub path: PathBuf,
+    /// The system's reason.
+    pub source: io::Error,
+}
+
+impl WriteError {
+    /// Whether the fault is the disk's or the system's, so that the next video would fail too.
+    pub fn is_fatal(&self) -> bool {
+        use libc::{EDQUOT, EFBIG, EIO, EMFILE, ENFILE, ENOSPC, ENOTCONN, EROFS, ESTALE};
+        matches!(
+            self.source.raw_os_error(),
+            Some(ENOSPC | EDQUOT | EFBIG | EIO | EROFS | ESTALE | ENOTCONN | EMFILE | ENFILE)
+        )
+    }
+
+    /// For `map_err`: says that the error came from writing `path`.
+    pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self { path: path.into(), source }
     }
 }

@@ -1,14 +1,17 @@
 //! What to do: every form of the command line ends in one [`Job`].
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::flow::{FieldKind, Method, Params, Tvl1Params};
-use crate::input::{Inputs, Resize, Sampling, Wanted};
-use crate::output::{Format, I3D_CROP, Kind, Layout, Output, Storage};
-use crate::pipeline::Device;
+use crate::flow::{Device, FieldKind, Method, Params, Tvl1Params};
+use crate::input::find::{ImageInputs, Inputs, Video};
+use crate::input::{ClipOptions, Resize, Sampling, Wanted};
+use crate::output::coding::Encoder;
+use crate::output::store::{self, Destination, StoreOptions};
+use crate::output::{Format, I3D_CROP, Layout, Output, SeriesKind, Storage};
+use crate::pipeline::Budget;
+use crate::resources::Resources;
 
 /// An extraction: which videos, what to compute, where to put it, and with what.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +29,7 @@ pub struct Job {
     pub force: bool,
     /// Fail a video that would get a warning.
     pub strict: bool,
-    /// Have each video on the disk before it counts as finished.
+    /// Wait until each video's files are on the disk before it counts as finished.
     pub fsync: bool,
     /// Only report which videos would be done.
     pub dry_run: bool,
@@ -67,7 +70,7 @@ impl Job {
             return Err("no input was given".into());
         }
         storage.validate(flow.is_some())?;
-        sampling.validate(self.inputs.kind)?;
+        self.clip_options().validate()?;
         let is_below_crop = match sampling.resize {
             Resize::Exact(size) => size.width < I3D_CROP.width || size.height < I3D_CROP.height,
             Resize::ShortSide(side) => side < I3D_CROP.height,
@@ -76,7 +79,48 @@ impl Job {
         if storage.format == Format::I3d && is_below_crop {
             return Err(format!("i3d keeps the central {I3D_CROP}, so frames cannot be smaller"));
         }
-        self.output.validate()
+        store::validate(&self.output)
+    }
+
+    pub(crate) fn clip_options(&self) -> ClipOptions {
+        let (Inputs { kind, decoder, .. }, settings) = (&self.inputs, &self.settings);
+        let wanted = Wanted { grey: settings.flow.is_some(), colour: settings.rgb };
+        ClipOptions { kind: *kind, decoder: *decoder, sampling: settings.sampling.clone(), wanted }
+    }
+
+    /// The place where this job writes the files of `videos`. Nothing is created yet.
+    pub(crate) fn destination(&self, videos: &[Video]) -> Box<dyn Destination> {
+        let inputs = ImageInputs::new(self.inputs.kind, videos);
+        let options = StoreOptions {
+            kinds: self.settings.kinds(),
+            settings: serde_json::json!(self.settings),
+            fsync: self.fsync,
+            has_one_video: videos.len() == 1,
+            is_input: Box::new(move |folder, name| inputs.include(folder, name)),
+        };
+        store::destination(&self.output, options)
+    }
+
+    /// Divides the memory among the stages, according to which of them will hold the most.
+    pub(crate) fn budget(&self) -> Budget {
+        let Self { settings, resources, .. } = self;
+        let shrinks = settings.sampling.resize.typical().is_some_and(|size| size.area() < 1 << 19);
+        let shares = match settings.flow {
+            None => [60, 40, 0],
+            // Warped flow holds a batch of float flow between its two passes.
+            Some(method) if shrinks && method.warp => [40, 20, 40],
+            Some(_) if shrinks => [55, 28, 17],
+            Some(_) => [25, 25, 50],
+        };
+        let field = settings.flow.map_or(0, |_| 1 + settings.field_kind().bytes_per_pixel());
+        let frame = if settings.storage.format == Format::I3d { 12 } else { 3 };
+        let gpus = usize::from(settings.flow.is_some() && resources.device != Device::Cpu);
+        Budget::for_process(
+            resources.memory,
+            field + frame * usize::from(settings.rgb),
+            shares,
+            gpus,
+        )
     }
 }
 
@@ -87,7 +131,7 @@ impl Job {
 pub struct Settings {
     /// The algorithm, or `None` to write frames alone.
     pub flow: Option<Method>,
-    /// The motion, in pixels, that becomes 255.
+    /// Flow from −`bound` to +`bound` pixels is stored as the grey levels 0 to 255.
     pub bound: f32,
     /// Write colour frames: each pair's later one, or without flow every one.
     pub rgb: bool,
@@ -127,35 +171,12 @@ impl Settings {
         }
     }
 
-    pub(crate) fn wanted(&self) -> Wanted {
-        Wanted { pairs: self.flow.is_some(), colour: self.rgb }
+    pub(crate) fn encoder(&self) -> Encoder {
+        Encoder::new(self.kinds(), &self.storage, self.bound)
     }
 
-    /// The streams that are written, in the order in which the encoder gives them.
-    pub(crate) fn kinds(&self) -> Vec<Kind> {
+    /// The series that are written, in the order in which the encoder gives them.
+    pub(crate) fn kinds(&self) -> Vec<SeriesKind> {
         self.storage.kinds(self.flow.is_some(), self.rgb)
-    }
-}
-
-/// What a run may use.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Resources {
-    /// Where flow is computed.
-    pub device: Device,
-    /// Threads for each stage. The default is the number of cores that the process may use.
-    pub threads: Option<NonZeroUsize>,
-    /// The process's host memory, in bytes.
-    pub memory: Option<usize>,
-    /// The memory on each GPU, in bytes.
-    pub gpu_memory: Option<usize>,
-}
-
-impl Resources {
-    const MAX_THREADS: usize = 1024;
-
-    pub(crate) fn thread_count(&self) -> usize {
-        let threads = self.threads.or_else(|| std::thread::available_parallelism().ok());
-        threads.map_or(1, NonZeroUsize::get).min(Self::MAX_THREADS)
     }
 }

@@ -16,30 +16,48 @@
 //! ```
 //!
 //! [`VideoFlow`] gives one video's flow in memory, [`read_flow`] reads stored flow back, and
-//! [`flow`] works on frames alone.
+//! [`Engines`] compute the flow of frames alone, with the types of [`flow`].
 
+mod bench;
 pub mod cli;
+mod dataset;
+mod engines;
 mod error;
+mod extract;
+mod files;
 pub mod flow;
+mod frame_flow;
 mod input;
 mod job;
+mod limits;
 mod output;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod parsers;
+mod picture;
 mod pipeline;
+mod preview;
 #[cfg(feature = "python")]
 mod python;
+mod report;
+mod resources;
+// This is public only for the tests, which run on every level.
+#[doc(hidden)]
+pub mod simd;
+mod sinks;
 mod sync;
 mod text;
+mod video_flow;
 
-pub use error::Error;
-pub use input::{InputError, InputKind, Inputs, Naming, Resize, Sampling, Shard};
-pub use job::{Job, Resources, Settings};
-pub use output::{
-    Archive, Dtype, Format, Layout, Motion, Output, Storage, StoredFlow, WriteError, read_flow,
-};
-pub use pipeline::{
-    Device, Engines, Event, GpuUse, Progress, Stages, Status, Summary, VideoError, VideoFlow,
-    VideoReport, run,
-};
+pub use dataset::{StoredFlow, read_flow};
+pub use engines::Engines;
+pub use error::{Error, InputError, VideoError, WriteError};
+pub use extract::run;
+pub use flow::Device;
+pub use input::find::{InputKind, Inputs, Shard};
+pub use input::{DecoderChoice, Resize, Sampling};
+pub use job::{Job, Settings};
+pub use output::{Archive, Dtype, Format, Layout, Motion, Output, Storage};
+pub use report::{Event, Progress, Status, Summary, VideoReport};
+pub use resources::Resources;
+pub use video_flow::VideoFlow;

@@ -4,8 +4,8 @@
 use std::ffi::OsString;
 use std::path::{Component, Path};
 
-use crate::input::{list, name_in_list};
-use crate::output::Record;
+use crate::input::find::{list, name_in_list};
+use crate::output::store::Record;
 use crate::text::{bytes_of, path_of};
 use crate::{Job, Output};
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,13 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike, NDArray
     from typing_extensions import Unpack
+
+# A child that is forked in the middle of a frame would wait for ever for the libraries' locks.
+os.register_at_fork(
+    before=functools.partial(_native.pause_decoding, True),
+    after_in_parent=functools.partial(_native.pause_decoding, False),
+    after_in_child=functools.partial(_native.pause_decoding, False),
+)
 
 
 class Engine:
@@ -80,7 +88,7 @@ def flow(frames: ArrayLike, **options: Unpack[EngineOptions]) -> NDArray[np.floa
 def iter_flow(video: StrPath, **options: Unpack[VideoOptions]) -> Iterator[NDArray[np.float32]]:
     """The flow of each pair of a video, or of a folder of images, with the shape (H, W, 2).
 
-    Memory does not grow with the video's length.
+    Other threads decode and compute ahead. Memory does not grow with the video's length.
     """
     spell(options, VideoOptions)
     frames = {key: value for key, value in options.items() if key in FrameOptions.__annotations__}
@@ -107,7 +115,10 @@ def _fields(
         while (field := video.read()) is not None:
             yield field[0]
 
-    return read()
+    fields = read()
+    # The threads that read ahead end with the iterator, and before the interpreter does.
+    weakref.finalize(fields, video.close)
+    return fields
 
 
 def _contiguous(frames: ArrayLike) -> NDArray[np.uint8]:

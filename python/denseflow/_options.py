@@ -20,13 +20,14 @@ class EngineOptions(TypedDict, total=False):
 
 
 class FrameOptions(TypedDict, total=False):
-    """Which frames of a video are used, and at what size. `size` is (width, height)."""
+    """How a video is read: which frames, and at what size. `size` is (width, height)."""
 
     step: int
     stride: int
     fps: float | str | None
     size: tuple[int, int] | None
     short_side: int | None
+    decoder: Literal["auto", "ffmpeg", "opencv"]
 
 
 class VideoOptions(EngineOptions, FrameOptions, total=False):

@@ -23,6 +23,7 @@ class VideoReport:
     seconds: float
     warnings: list[str]
     error: str | None
+    decoder: Literal["ffmpeg", "opencv", "images"] | None = None
 
     @classmethod
     def from_json(cls, line: str) -> VideoReport:
@@ -40,6 +41,7 @@ class VideoReport:
             seconds=video["seconds"],
             warnings=video["warnings"],
             error=video["error"],
+            decoder=video.get("decoder"),
         )
 
 

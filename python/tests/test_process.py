@@ -79,6 +79,40 @@ def test_ctrl_c_from_another_thread_ends_a_call(tmp_path, call):
     assert python(script, timeout=HANG) == "(1, 4, 4, 2)\n"
 
 
+def test_ctrl_c_ends_iter_flow_while_it_decodes(tmp_path):
+    # The first pair needs the second frame of a rate at which that comes after a billion others.
+    script = f"""
+        import os, signal, threading, denseflow
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        video = Path("{tmp_path}/slow.y4m")
+        write_video(video, panning(200))
+        video.write_bytes(video.read_bytes().replace(b"F25:1", b"F1:1000000"))
+        fields = denseflow.iter_flow(video, fps=1000, stride=1_000_000, size=(4096, 4096), **QUICK)
+        threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            for _ in fields:
+                pass
+        except KeyboardInterrupt:
+            print(len(os.listdir("/proc/self/task")) < 9, list(fields))
+    """
+    assert python(script, timeout=HANG) == "True []\n"
+
+
+def test_iter_flow_decodes_while_the_flow_is_computed(tmp_path):
+    # The first pair never ends, and yet the frames after it are read.
+    script = f"""
+        import os, time, denseflow
+        video = write_video(Path("{tmp_path}/a.y4m"), panning(9, 1920, 1080))
+        fields = denseflow.iter_flow(video, device="cpu", threads=1, params={ENDLESS})
+        read = lambda: int(Path("/proc/self/io").read_text().split()[1])
+        start = read()
+        while read() - start < 1920 * 1080:
+            time.sleep(0.05)
+        print("read ahead")
+    """
+    assert python(script, timeout=HANG) == "read ahead\n"
+
+
 def test_ctrl_c_ends_the_command_without_a_traceback(tmp_path, fake_driver):
     params = [f"--param={name}={value}" for name, value in ENDLESS.items()]
     line = [COMMAND, "extract", SAMPLE, "-o", tmp_path, "--size=1920x1080", *params]
@@ -129,7 +163,17 @@ def test_a_cpu_engine_survives_a_fork_and_an_open_video_explains_itself():
     assert refusal.startswith("ForkError this video or engine was opened before")
 
 
-def test_a_fork_in_the_middle_of_decoding_is_explained(tmp_path):
+def test_a_fork_while_iter_flow_reads_ahead_can_read_videos(tmp_path):
+    script = f"""
+        video = write_video(Path("{tmp_path}/a.y4m"), panning(300))
+        warnings.simplefilter("ignore", DeprecationWarning)
+        for _ in zip(range(20), denseflow.iter_flow(video, **QUICK)):
+            in_a_fork(lambda: len(list(denseflow.iter_flow(SAMPLE, **QUICK))))
+    """
+    assert python(IN_A_FORK + script, timeout=HANG) == "5\n" * 20
+
+
+def test_a_fork_during_extract_is_explained(tmp_path):
     script = f"""
         read = lambda: len(list(denseflow.iter_flow(SAMPLE, **QUICK)))
         denseflow.extract(SAMPLE, "{tmp_path}", on_video=lambda _: in_a_fork(read), **QUICK)
@@ -167,7 +211,7 @@ def test_without_a_gpu_auto_warns_and_cuda_raises(fake_driver):
 
 
 @needs_torch
-def test_the_example_feeds_a_data_loader():
+def test_the_example_feeds_a_torch_data_loader():
     example = REPOSITORY / "python/examples/dataloader.py"
     output = subprocess.check_output([sys.executable, example, *[SAMPLE] * 9], text=True)
     shapes = [line.split(" mean")[0] for line in output.splitlines()]

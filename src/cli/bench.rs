@@ -6,17 +6,17 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::algorithm::AlgorithmOptions;
-use super::options::{self, ResourceOptions};
+use super::options::{self, DecoderOption, ResourceOptions};
 use super::{Exit, console};
+use crate::bench::{Bench, bench};
 use crate::flow::{Cancel, Size};
-use crate::pipeline::{self, Bench};
 use crate::text::counted;
 use crate::{Error, Job, Resize, WriteError};
 
 const SAMPLE: &[u8] = include_bytes!("../../samples/pan.avi");
 
 #[derive(Debug, Args)]
-pub struct Arguments {
+pub struct BenchArguments {
     /// Videos, folders or lists. TV-L1's speed depends on them [default: a built-in clip]
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
@@ -39,9 +39,11 @@ pub struct Arguments {
     json: bool,
     #[command(flatten)]
     resources: ResourceOptions,
+    #[command(flatten)]
+    reading: DecoderOption,
 }
 
-impl Arguments {
+impl BenchArguments {
     pub fn run(mut self, cancel: &Cancel) -> Result<Exit, Error> {
         let method = self.algorithm.method().map_err(Error::Usage)?;
         let place = self.out.unwrap_or_else(std::env::temp_dir);
@@ -56,9 +58,9 @@ impl Arguments {
         job.settings.flow = Some(method);
         job.settings.sampling.resize = Resize::Exact(self.size);
         job.settings.sampling.frames = self.frames.map(|frames| frames as usize);
-        job.resources = self.resources.on_one_gpu(0);
+        (job.resources, job.inputs.decoder) = (self.resources.on_one_gpu(0), self.reading.decoder);
 
-        let bench = pipeline::bench(&job, method, self.repeat.map(|n| n.get().into()), cancel)?;
+        let bench = bench(&job, method, self.repeat.map(|n| n.get().into()), cancel)?;
         bench.notices.iter().for_each(|text| console::say(format_args!("note: {text}")));
         if self.json { console::print_json(&bench) } else { print(&bench) }?;
         Ok(Exit::Success)

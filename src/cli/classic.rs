@@ -7,10 +7,11 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use super::algorithm::{self, Tuning};
-use super::extract::Request;
-use super::options::{CareOptions, ReportOptions, ResourceOptions};
+use super::extract::Extraction;
+use super::options::{CareOptions, DecoderOption, ReportOptions, ResourceOptions};
 use super::spelling;
 use crate::flow::{FarnebackParams, Method, Params, Size, Window};
+use crate::output::store;
 use crate::text::shown;
 use crate::{Archive, InputKind, Job, Output, Resize, Sampling, Settings, Storage};
 
@@ -108,6 +109,8 @@ pub struct Classic {
     #[command(flatten)]
     resources: ResourceOptions,
     #[command(flatten)]
+    reading: DecoderOption,
+    #[command(flatten)]
     reporting: ReportOptions,
 }
 
@@ -118,7 +121,7 @@ fn algorithm(text: &str) -> Result<Method, String> {
     })
 }
 
-pub fn parse(tool: Tool, arguments: &[OsString]) -> Result<Request, clap::Error> {
+pub fn parse(tool: Tool, arguments: &[OsString]) -> Result<Extraction, clap::Error> {
     let mut command = Classic::command();
     if tool != Tool::Plain {
         command = command.mut_arg("out", |out| out.default_value("zip"));
@@ -128,15 +131,15 @@ pub fn parse(tool: Tool, arguments: &[OsString]) -> Result<Request, clap::Error>
     }
     let arguments = spelling::normalise(&mut command, arguments)?;
     let classic = Classic::from_arg_matches(&command.try_get_matches_from_mut(&arguments)?)?;
-    if let Some(clash) = Output::clash([&classic.x, &classic.y, &classic.image]) {
+    if let Some(clash) = store::clash([&classic.x, &classic.y, &classic.image]) {
         let message = classic.explain_clash(clash, &command, &arguments);
         return Err(command.error(ErrorKind::ArgumentConflict, message));
     }
-    classic.into_request(tool).map_err(|message| command.error(ErrorKind::InvalidValue, message))
+    classic.into_extraction(tool).map_err(|message| command.error(ErrorKind::InvalidValue, message))
 }
 
 impl Classic {
-    fn into_request(self, tool: Tool) -> Result<Request, String> {
+    fn into_extraction(self, tool: Tool) -> Result<Extraction, String> {
         let resize = match (usize::try_from(self.width), usize::try_from(self.height)) {
             (Ok(width @ 1..), Ok(height @ 1..)) => Resize::Exact(Size::new(width, height)),
             _ => Resize::Keep,
@@ -163,9 +166,9 @@ impl Classic {
             resources: self.resources.on_one_gpu(self.gpu),
             ..Job::new([self.video], "")
         };
-        job.inputs.kind = InputKind::VideoFiles;
+        (job.inputs.kind, job.inputs.decoder) = (InputKind::VideoFiles, self.reading.decoder);
         self.care.apply(&mut job);
-        Ok(Request { job, reporting: self.reporting, note: None })
+        Ok(Extraction { job, reporting: self.reporting, note: None })
     }
 
     /// Says that two prefixes are one, and gives the command with three of their own.
@@ -178,7 +181,7 @@ impl Classic {
         const KEYS: [&str; 3] = ["-x", "-y", "-i"];
         let mut prefixes = [&self.x, &self.y, &self.image].map(PathBuf::clone);
         let shared = prefixes[first].clone();
-        while let Some((_, later)) = Output::clash(prefixes.each_ref()) {
+        while let Some((_, later)) = store::clash(prefixes.each_ref()) {
             prefixes[later] = sibling(&prefixes[later], ["x", "y", "i"][later]);
         }
         let mut words = vec![shown(normalised[0].as_os_str())];

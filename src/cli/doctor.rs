@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use super::Exit;
 use super::console::print_line;
-use crate::flow::cpu::{CpuEngine, SimdLevel};
+use crate::flow::cpu::CpuEngine;
 use crate::flow::cuda::{self, Gpu, GpuInfo, GpuOptions};
 use crate::flow::reference::ReferenceEngine;
-use crate::flow::{Cancel, Engine, FlowError, Pair, Params, Plane, Size};
+use crate::flow::{Engine, FlowError, Pair, Params, Plane, Size};
+use crate::input::ffmpeg;
+use crate::simd::SimdLevel;
 use crate::text::counted;
-use crate::{Error, Resources, input};
+use crate::{Error, Resources};
 
 /// The mean distance from the reference, in pixels, that the CPU engine may have. These are the
 /// limits that the engines keep against OpenCV's flow; Brox amplifies rounding the most.
@@ -38,13 +40,13 @@ pub fn run() -> Result<Exit, Error> {
 
 /// Returns whether any video can be read.
 fn check_decoders() -> Result<bool, Error> {
-    let decoders = input::decoders();
+    let decoders = ffmpeg::codecs();
     let names = |wanted: bool| {
         let chosen = decoders.iter().filter(|(_, present)| *present == wanted);
         chosen.map(|(name, _)| *name).collect::<Vec<_>>().join(" ")
     };
     let (present, missing) = (names(true), names(false));
-    let (ffmpeg, opencv) = (input::ffmpeg_version(), opencv::core::CV_VERSION);
+    let (ffmpeg, opencv) = (ffmpeg::version(), opencv::core::CV_VERSION);
     print_line(format_args!("Decoders (FFmpeg {ffmpeg}, OpenCV {opencv}): {present}"))?;
     if !missing.is_empty() {
         print_line(format_args!("  missing: {missing}"))?;
@@ -60,7 +62,7 @@ fn check_cpu() -> Result<bool, Error> {
     let mut sound = true;
     for params in Params::defaults() {
         let expected = ReferenceEngine::new(params).flow(&pair)?;
-        let found = CpuEngine::new(params, simd, Cancel::default()).flow(&pair);
+        let found = CpuEngine::new(params, simd).flow(&pair);
         let distance = found.map(|flow| flow.mean_distance(&expected));
         let passed = distance.as_ref().is_ok_and(|&distance| distance <= cpu_limit(params));
         sound &= print_check(params.name(), passed, &distance, cpu_limit(params))?;

@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::algorithm::AlgorithmOptions;
 use super::console::{self, Console};
-use super::options::{self, CareOptions, ReportOptions, ResourceOptions};
+use super::options::{self, CareOptions, DecoderOption, ReportOptions, ResourceOptions};
 use super::storage::StorageOptions;
 use super::{Exit, overwrite};
 use crate::flow::{Cancel, Size};
@@ -23,7 +23,7 @@ Examples:
 
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Arguments {
+pub struct ExtractArguments {
     /// Videos, folders with videos at any depth, or lists of videos
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
@@ -51,6 +51,8 @@ pub struct Arguments {
     care: CareOptions,
     #[command(flatten)]
     resources: ResourceOptions,
+    #[command(flatten)]
+    reading: DecoderOption,
     #[command(flatten)]
     reporting: ReportOptions,
 }
@@ -106,8 +108,8 @@ struct RunOptions {
     force: bool,
 }
 
-impl Arguments {
-    pub fn into_request(self) -> Result<Request, Error> {
+impl ExtractArguments {
+    pub fn into_extraction(self) -> Result<Extraction, Error> {
         let RunOptions { images, root, shard, force } = self.run;
         let method = self.algorithm.method().map_err(Error::Usage)?;
         let mut job = Job {
@@ -123,23 +125,24 @@ impl Arguments {
             ..Job::new(self.inputs, self.out)
         };
         job.inputs.kind = if images { InputKind::Images } else { InputKind::Videos };
-        (job.inputs.root, job.inputs.shard) = (root, shard);
+        (job.inputs.root, job.inputs.shard, job.inputs.decoder) =
+            (root, shard, self.reading.decoder);
         self.storage.apply(&mut job).map_err(Error::Usage)?;
         self.care.apply(&mut job);
-        Ok(Request { job, reporting: self.reporting, note: None })
+        Ok(Extraction { job, reporting: self.reporting, note: None })
     }
 }
 
 /// A job, and how to tell of it.
 #[derive(Debug)]
-pub struct Request {
+pub struct Extraction {
     pub job: Job,
     pub reporting: ReportOptions,
     /// What the user should know about the command line.
     pub note: Option<&'static str>,
 }
 
-impl Request {
+impl Extraction {
     pub fn run(&self, cancel: &Cancel) -> Result<Exit, Error> {
         let Self { job, reporting, note } = self;
         job.validate().map_err(Error::Usage)?;

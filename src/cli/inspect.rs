@@ -7,10 +7,10 @@ use clap::Args;
 
 use super::{Exit, console};
 use crate::text::{bytes_of, counted};
-use crate::{Error, Resources, output};
+use crate::{Error, Resources, dataset};
 
 #[derive(Debug, Args)]
-pub struct Verify {
+pub struct VerifyArguments {
     /// The output folder of `extract`
     out: PathBuf,
     /// How many videos are read at once [default: the cores that the process may use]
@@ -18,10 +18,10 @@ pub struct Verify {
     threads: Option<NonZeroUsize>,
 }
 
-impl Verify {
+impl VerifyArguments {
     pub fn run(&self) -> Result<Exit, Error> {
         let threads = Resources { threads: self.threads, ..Resources::default() }.thread_count();
-        let verdict = output::verify(&self.out, threads).map_err(Error::Usage)?;
+        let verdict = dataset::verify(&self.out, threads).map_err(Error::Usage)?;
         verdict.problems.iter().try_for_each(console::print_line)?;
         let (videos, files) = (counted(verdict.videos, "video"), counted(verdict.files, "file"));
         match verdict.problems.len() {
@@ -36,7 +36,7 @@ impl Verify {
 }
 
 #[derive(Debug, Args)]
-pub struct Index {
+pub struct IndexArguments {
     /// The output folder of `extract`
     out: PathBuf,
     /// Take the videos, their order and their labels from this list [default: all videos, with
@@ -49,9 +49,9 @@ pub struct Index {
     classes: Option<PathBuf>,
 }
 
-impl Index {
+impl IndexArguments {
     pub fn run(&self) -> Result<Exit, Error> {
-        let index = output::index(&self.out, self.list.as_deref(), self.classes.as_deref())
+        let index = dataset::index(&self.out, self.list.as_deref(), self.classes.as_deref())
             .map_err(Error::Usage)?;
         let mut text = Vec::new();
         for row in &index.rows {

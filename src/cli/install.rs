@@ -21,13 +21,13 @@ use crate::{Error, WriteError};
 pub static SCRIPT: OnceLock<PathBuf> = OnceLock::new();
 
 #[derive(Debug, Args)]
-pub struct Link {
+pub struct LinkArguments {
     /// Where the old scripts look for the programs, such as lib/dense_flow/build
     #[arg(value_name = "DIR")]
     folder: PathBuf,
 }
 
-impl Link {
+impl LinkArguments {
     pub fn run(&self) -> Result<Exit, Error> {
         let program =
             SCRIPT.get().cloned().map_or_else(std::env::current_exe, Ok).map_err(|error| {

@@ -7,9 +7,9 @@ use clap::{Args, Command};
 
 use super::algorithm::AlgorithmOptions;
 use super::extract::{self, FrameOptions};
-use super::options::ResourceOptions;
+use super::options::{DecoderOption, ResourceOptions};
 use crate::flow::Method;
-use crate::{Error, Job, Resources, Sampling};
+use crate::{DecoderChoice, Error, Job, Resources, Sampling};
 
 #[derive(Args)]
 struct EngineOptions {
@@ -24,12 +24,20 @@ pub fn engine(arguments: Vec<OsString>) -> Result<(Method, Resources), Error> {
     Ok((algorithm.method().map_err(Error::Usage)?, resources.on_one_gpu(0)))
 }
 
-pub fn sampling(arguments: Vec<OsString>) -> Result<Sampling, Error> {
-    parse(arguments).map(|options: FrameOptions| options.sampling())
+#[derive(Args)]
+struct VideoOptions {
+    #[command(flatten)]
+    frames: FrameOptions,
+    #[command(flatten)]
+    reading: DecoderOption,
+}
+
+pub fn video(arguments: Vec<OsString>) -> Result<(Sampling, DecoderChoice), Error> {
+    parse(arguments).map(|VideoOptions { frames, reading }| (frames.sampling(), reading.decoder))
 }
 
 pub fn job(arguments: Vec<OsString>) -> Result<Job, Error> {
-    let job = parse::<extract::Arguments>(arguments)?.into_request()?.job;
+    let job = parse::<extract::ExtractArguments>(arguments)?.into_extraction()?.job;
     job.validate().map_err(Error::Usage)?;
     Ok(job)
 }

@@ -97,39 +97,41 @@ pub fn main(arguments: Vec<OsString>) -> Exit {
 /// What a command line asks for, whatever its form.
 #[derive(Debug)]
 enum Action {
-    Extract(Box<extract::Request>),
+    Extract(Box<extract::Extraction>),
     Native(Box<Command>),
 }
 
 impl Action {
     fn run(self, cancel: &Cancel) -> Result<Exit, Error> {
         match self {
-            Self::Extract(request) => request.run(cancel),
+            Self::Extract(extraction) => extraction.run(cancel),
             Self::Native(command) => command.run(cancel),
         }
     }
 }
 
 fn parse(arguments: &[OsString]) -> Result<Action, clap::Error> {
-    let request = match Form::of(arguments) {
+    let extraction = match Form::of(arguments) {
         Form::Native => {
             return Ok(Action::Native(Native::try_parse_from(arguments)?.command.into()));
         }
         Form::Classic(tool) => classic::parse(tool, arguments)?,
         Form::OpenMmLab => openmmlab::parse(arguments)?,
     };
-    Ok(Action::Extract(Box::new(request)))
+    Ok(Action::Extract(Box::new(extraction)))
 }
 
 /// Parses `arguments` without acting on them, and returns their job, if any, or the message.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn explain(arguments: &[OsString]) -> Result<Option<crate::Job>, String> {
-    let request = match parse(arguments).map_err(|error| error.to_string())? {
-        Action::Extract(request) => *request,
+    let extraction = match parse(arguments).map_err(|error| error.to_string())? {
+        Action::Extract(extraction) => *extraction,
         Action::Native(command) => match *command {
-            Command::Extract(arguments) => arguments.into_request().map_err(|e| e.to_string())?,
+            Command::Extract(arguments) => {
+                arguments.into_extraction().map_err(|e| e.to_string())?
+            }
             _ => return Ok(None),
         },
     };
-    request.job.validate().map(|()| Some(request.job))
+    extraction.job.validate().map(|()| Some(extraction.job))
 }

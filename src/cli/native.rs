@@ -28,21 +28,21 @@ pub struct Native {
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Write the flow of videos, folders of videos, or lists. Run it again to resume
-    Extract(Box<extract::Arguments>),
+    Extract(Box<extract::ExtractArguments>),
     /// Write the flow between two images
-    Pair(pair::Arguments),
+    Pair(pair::PairArguments),
     /// Draw the flow of a video, or flow that was extracted, in colour
-    Show(show::Arguments),
+    Show(show::ShowArguments),
     /// Check that everything in an output folder is complete and unchanged
-    Verify(inspect::Verify),
+    Verify(inspect::VerifyArguments),
     /// Print the "folder count label" list that training code reads
-    Index(inspect::Index),
+    Index(inspect::IndexArguments),
     /// Show the driver, the GPUs and the decoders, and test every kernel
     Doctor,
     /// Measure this machine's speed, stage by stage
-    Bench(bench::Arguments),
+    Bench(bench::BenchArguments),
     /// Create links with the classic programs' names, such as extract_gpu
-    Link(install::Link),
+    Link(install::LinkArguments),
     /// Print a script that completes the commands in a shell
     Completions {
         /// The shell
@@ -55,7 +55,7 @@ pub enum Command {
 impl Command {
     pub fn run(self, cancel: &Cancel) -> Result<Exit, Error> {
         match self {
-            Self::Extract(arguments) => arguments.into_request()?.run(cancel),
+            Self::Extract(arguments) => arguments.into_extraction()?.run(cancel),
             Self::Pair(arguments) => arguments.run(cancel),
             Self::Verify(arguments) => arguments.run(),
             Self::Index(arguments) => arguments.run(),

@@ -7,12 +7,13 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum};
 
 use super::algorithm::{self, Tuning};
-use super::extract::Request;
-use super::options::{CareOptions, ReportOptions, ResourceOptions};
+use super::extract::Extraction;
+use super::options::{CareOptions, DecoderOption, ReportOptions, ResourceOptions};
 use super::{form, spelling};
 use crate::flow::{Method, Params, Size, Tvl1Params};
+use crate::input::find::Naming;
 use crate::text::bytes_of;
-use crate::{Format, InputKind, Job, Layout, Naming, Output, Resize, Shard};
+use crate::{Format, InputKind, Job, Layout, Output, Resize, Shard};
 
 /// Write the frames or the flow of videos to <OUT>/<stem>/, numbered from 0. A key takes one or two
 /// dashes, and its value follows = or a space
@@ -67,6 +68,8 @@ pub struct OpenMmLab {
     #[command(flatten)]
     resources: ResourceOptions,
     #[command(flatten)]
+    reading: DecoderOption,
+    #[command(flatten)]
     reporting: ReportOptions,
 }
 
@@ -85,7 +88,7 @@ fn algorithm(name: &str) -> Result<Method, String> {
     }
 }
 
-pub fn parse(arguments: &[OsString]) -> Result<Request, clap::Error> {
+pub fn parse(arguments: &[OsString]) -> Result<Extraction, clap::Error> {
     let mut command = OpenMmLab::command();
     let arguments = spelling::normalise(&mut command, arguments).map_err(|error| {
         let hint =
@@ -93,7 +96,7 @@ pub fn parse(arguments: &[OsString]) -> Result<Request, clap::Error> {
         hint.map_or(error, |hint| command.error(ErrorKind::InvalidSubcommand, hint))
     })?;
     let parsed = OpenMmLab::from_arg_matches(&command.try_get_matches_from_mut(&arguments)?)?;
-    parsed.into_request().map_err(|message| command.error(ErrorKind::InvalidValue, message))
+    parsed.into_extraction().map_err(|message| command.error(ErrorKind::InvalidValue, message))
 }
 
 impl OpenMmLab {
@@ -108,7 +111,7 @@ impl OpenMmLab {
         })
     }
 
-    fn into_request(self) -> Result<Request, String> {
+    fn into_extraction(self) -> Result<Extraction, String> {
         let input = &self.input[0];
         // Scripts always give a step, and to them a missing video is a failed one.
         let is_mistyped = self.step.is_none()
@@ -136,7 +139,7 @@ impl OpenMmLab {
         };
         let keeps_class = is_list && self.class_folder;
         job.inputs.naming = if keeps_class { Naming::ClassAndStem } else { Naming::Stem };
-        job.inputs.shard = self.shard;
+        (job.inputs.shard, job.inputs.decoder) = (self.shard, self.reading.decoder);
         job.settings.sampling.resize = self.resize()?;
         job.settings.storage.format = format;
         if step == 0 {
@@ -149,6 +152,6 @@ impl OpenMmLab {
         self.care.apply(&mut job);
         let note = (self.algorithm.is_some() && self.step.is_none())
             .then_some("without -s, the frames are written and no flow. For flow, add -s=1");
-        Ok(Request { job, reporting: self.reporting, note })
+        Ok(Extraction { job, reporting: self.reporting, note })
     }
 }

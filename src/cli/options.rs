@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::flow::Size;
-use crate::{Device, Job, Resources};
+use crate::{DecoderChoice, Device, Job, Resources};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Resources")]
@@ -35,6 +35,13 @@ impl ResourceOptions {
     pub fn on_one_gpu(&self, ordinal: usize) -> Resources {
         Resources { device: self.device.narrowed(ordinal), ..self.on_all_gpus() }
     }
+}
+
+#[derive(Debug, Args)]
+pub struct DecoderOption {
+    /// The library that reads the videos. The choice does not change the output
+    #[arg(long, default_value = "auto", value_name = "NAME", help_heading = "Resources")]
+    pub decoder: DecoderChoice,
 }
 
 #[derive(Debug, Args)]
@@ -80,17 +87,8 @@ pub fn size(text: &str) -> Result<Size, &'static str> {
 
 /// `512M`, `1.5G`, `2GiB`: powers of 1024.
 pub fn bytes(text: &str) -> Result<usize, &'static str> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let shift = match unit.to_ascii_lowercase().as_str() {
-        "" | "b" => Some(0),
-        "k" | "kb" | "kib" => Some(10),
-        "m" | "mb" | "mib" => Some(20),
-        "g" | "gb" | "gib" => Some(30),
-        "t" | "tb" | "tib" => Some(40),
-        _ => None,
-    };
-    let bytes = shift.zip(number.trim().parse::<f64>().ok()).map(|(s, n)| n * 2f64.powi(s));
-    let bytes = bytes.filter(|bytes| (2f64.powi(20)..2f64.powi(56)).contains(bytes));
+    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
+    let bytes = bytes.filter(|bytes| (1 << 20..1 << 56).contains(bytes));
     bytes.map(|bytes| bytes as usize).ok_or("expected at least 1M, with a unit, such as 512M or 4G")
 }
 

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use crate::Error;
-use crate::input::file_id;
+use crate::files::file_id;
 use crate::text::shown;
 
 /// How every line of a report starts, and what only a real run writes into one.

@@ -8,13 +8,15 @@ use clap::Args;
 use super::algorithm::AlgorithmOptions;
 use super::options::ResourceOptions;
 use super::{Exit, console, overwrite};
-use crate::flow::{Cancel, Field, FieldKind, Flow, Frame, Pair, Size};
-use crate::output::{FlowFile, write_flow};
+use crate::flow::{Cancel, FieldKind, Flow, Frame, Pair, Size};
+use crate::output::Coding;
+use crate::output::coding::{StoredEntry, flo};
+use crate::preview::{FlowFile, write_flow};
 use crate::text::shown;
-use crate::{Engines, Error, VideoError, input};
+use crate::{Engines, Error, InputError, VideoError, input};
 
 #[derive(Debug, Args)]
-pub struct Arguments {
+pub struct PairArguments {
     /// The image that the flow starts from: a JPEG, PNG or BMP
     a: PathBuf,
     /// The image that it points into
@@ -31,7 +33,7 @@ pub struct Arguments {
     resources: ResourceOptions,
 }
 
-impl Arguments {
+impl PairArguments {
     pub fn run(&self, cancel: &Cancel) -> Result<Exit, Error> {
         let method = self.algorithm.method().map_err(Error::Usage)?;
         let out = self.out.as_deref().map(with_kind).transpose()?;
@@ -49,9 +51,7 @@ impl Arguments {
         let truth = self.truth.as_deref().map(|path| read_truth(path, size)).transpose()?;
         let engines = Engines::open(method, &self.resources.on_one_gpu(0), cancel)?;
         engines.notices().iter().for_each(|text| console::say(format_args!("note: {text}")));
-        let Some(Field::Float(flow)) = engines.compute(&[pair], FieldKind::Float)?.pop() else {
-            unreachable!("an engine returns one field per pair, of the kind asked for");
-        };
+        let flow = engines.compute(&[pair], FieldKind::Float, cancel)?.remove(0).into_float();
         let mut summary = format!("{size}, {method} on {}", engines.device());
         if let Some((path, kind)) = out {
             write_flow(path, kind, &flow).map_err(Error::unwritable)?;
@@ -72,8 +72,13 @@ fn with_kind(path: &Path) -> Result<(&Path, FlowFile), Error> {
 }
 
 fn read_truth(path: &Path, size: Size) -> Result<Flow, VideoError> {
-    let truth = input::read_flo(path, size);
-    let truth = truth.map_err(|source| VideoError::Read { path: path.into(), source })?;
+    let read = |bytes| match (StoredEntry { bytes, coding: Coding::Flo, size: None }).motion(1.0)? {
+        [u, v] if u.size() == size => Ok(Flow { u, v }),
+        [u, _] => {
+            Err(InputError::Unusable(format!("it measures {}, and the frames {size}", u.size())))
+        }
+    };
+    let truth = flo::read(path).and_then(read).map_err(VideoError::reading(path))?;
     if !truth.vectors().any(Flow::is_known) {
         return Err(VideoError::Other(format!("every pixel of {} is unknown", shown(path))));
     }
@@ -81,6 +86,5 @@ fn read_truth(path: &Path, size: Size) -> Result<Flow, VideoError> {
 }
 
 fn read(path: &Path) -> Result<Arc<Frame>, VideoError> {
-    let frame = input::read_grey(path);
-    frame.map(Arc::new).map_err(|source| VideoError::Read { path: path.into(), source })
+    input::read_grey(path).map(Arc::new).map_err(VideoError::reading(path))
 }

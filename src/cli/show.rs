@@ -1,26 +1,31 @@
 //! `denseflow show`.
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use clap::Args;
 use image::RgbImage;
 
 use super::algorithm::AlgorithmOptions;
-use super::options::{self, ResourceOptions};
+use super::options::{self, DecoderOption, ResourceOptions};
 use super::{Exit, console, overwrite};
-use crate::flow::{Cancel, Field, FieldKind, Size};
-use crate::input::{Clip, InputError, Wanted, is_frame};
-use crate::output::{self, Preview, PreviewFile};
+use crate::flow::{Cancel, FieldKind, Size};
+use crate::input::find::{Video, is_frame};
+use crate::input::{Clip, ClipOptions, Wanted};
+use crate::pipeline::{Budget, ComputedSample, Pipeline, Source};
+use crate::preview::{Preview, PreviewFile};
+use crate::sinks::memory::{Delivery, MemorySink};
+use crate::sync::lock;
 use crate::text::{counted, shown};
-use crate::{Engines, Error, InputKind, Resize, Sampling, Settings, VideoError};
+use crate::{Engines, Error, InputKind, Resize, Sampling, Settings, VideoError, dataset};
 
 const SHEET_PAIRS: u16 = 8;
 const ANIMATION_PAIRS: u16 = 50;
-/// The most pixels whose flow is computed at once.
-const BATCH_PIXELS: usize = 4 << 20;
+/// The most memory for the frames and fields that have not been shrunk yet.
+const SAMPLE_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Args)]
-pub struct Arguments {
+pub struct ShowArguments {
     /// A video, or the folder or file that holds its flow
     input: PathBuf,
     /// A .png for a contact sheet of the whole video, or a .gif for an animation of its start
@@ -42,23 +47,25 @@ pub struct Arguments {
     algorithm: AlgorithmOptions,
     #[command(flatten)]
     resources: ResourceOptions,
+    #[command(flatten)]
+    reading: DecoderOption,
 }
 
 /// Which pairs are shown.
 #[derive(Clone, Copy)]
-struct Choice {
+struct PairChoice {
     count: usize,
     /// Whether they span the whole video.
     is_spread: bool,
 }
 
-impl Choice {
+impl PairChoice {
     fn stride(self, pairs: usize) -> usize {
         if self.is_spread { (pairs / self.count).max(1) } else { 1 }
     }
 }
 
-impl Arguments {
+impl ShowArguments {
     pub fn run(&self, cancel: &Cancel) -> Result<Exit, Error> {
         let out = shown(&self.out);
         let kind = PreviewFile::of(&self.out)
@@ -67,8 +74,8 @@ impl Arguments {
         self.spare_input()?;
         let is_spread = kind == PreviewFile::Png;
         let count = self.pairs.unwrap_or(if is_spread { SHEET_PAIRS } else { ANIMATION_PAIRS });
-        let choice = Choice { count: count.into(), is_spread };
-        let preview = match !self.images && output::is_stored(&self.input) {
+        let choice = PairChoice { count: count.into(), is_spread };
+        let preview = match !self.images && dataset::is_stored(&self.input) {
             true => self.read(choice)?,
             false => self.compute(choice, cancel)?,
         };
@@ -94,7 +101,7 @@ impl Arguments {
         overwrite::spare_input(&self.out, &self.input)
     }
 
-    fn read(&self, choice: Choice) -> Result<Preview, Error> {
+    fn read(&self, choice: PairChoice) -> Result<Preview, Error> {
         let mut stored = crate::read_flow(&self.input, Some(self.bound))?;
         let (pairs, mut preview) = (stored.pairs(), Preview::default());
         for index in (0..pairs).step_by(choice.stride(pairs)).take(choice.count) {
@@ -103,39 +110,53 @@ impl Arguments {
         Ok(preview)
     }
 
-    fn compute(&self, choice: Choice, cancel: &Cancel) -> Result<Preview, Error> {
+    fn compute(&self, choice: PairChoice, cancel: &Cancel) -> Result<Preview, Error> {
         let method = self.algorithm.method().map_err(Error::Usage)?;
-        let unreadable = |source| VideoError::Read { path: self.input.clone(), source };
         let kind = if self.images { InputKind::Images } else { InputKind::VideoFiles };
         let resize = self.size.map_or(Resize::Keep, Resize::Exact);
-        let sampling = |stride| Sampling { stride, resize, ..Sampling::default() };
-        sampling(1).validate(kind).map_err(Error::Usage)?;
-        let wanted = Wanted { pairs: true, colour: true };
-        let open = |stride| Clip::open(&self.input, kind, &sampling(stride), wanted, 1);
-        // The header's count may be wrong or missing.
-        let mut clip = open(usize::MAX).map_err(unreadable)?;
-        while choice.is_spread && clip.next(cancel).map_err(unreadable)?.is_some() {}
-        let mut clip = open(choice.stride(clip.frames().saturating_sub(1))).map_err(unreadable)?;
+        let (sampling, wanted) =
+            (Sampling { resize, ..Sampling::default() }, Wanted { grey: true, colour: true });
+        let mut options = ClipOptions { kind, decoder: self.reading.decoder, sampling, wanted };
+        options.validate().map_err(Error::Usage)?;
+        // The header's count may be wrong or missing, so the frames are counted.
+        options.sampling.stride = usize::MAX;
+        let count_frames = |mut clip: Clip| {
+            let mut samples = clip.samples(cancel).take_while(|_| choice.is_spread);
+            samples.try_for_each(|sample| sample.map(drop))?;
+            drop(samples);
+            Ok(clip.into_summary().frames)
+        };
+        let frames = Clip::open_alone(&self.input, &options).and_then(count_frames);
+        let stride =
+            choice.stride(frames.map_err(VideoError::reading(&self.input))?.saturating_sub(1));
+        (options.sampling.stride, options.sampling.frames) =
+            (stride, Some((choice.count - 1) * stride + 2));
 
         let engines = Engines::open(method, &self.resources.on_one_gpu(0), cancel)?;
         engines.notices().iter().for_each(|text| console::say(format_args!("note: {text}")));
-        let (size, mut preview) = (clip.size(), Preview::default());
-        let mut samples = std::iter::from_fn(|| clip.next(cancel).transpose()).take(choice.count);
-        loop {
-            let batch = samples.by_ref().take(BATCH_PIXELS.div_ceil(size.area()));
-            let batch = batch.collect::<Result<Vec<_>, _>>().map_err(unreadable)?;
-            let pairs: Vec<_> = batch.iter().filter_map(|sample| sample.pair.clone()).collect();
-            if pairs.is_empty() {
-                return Ok(preview);
+        let (videos, kind) =
+            ([Video { path: self.input.clone(), ..Video::default() }], FieldKind::Float);
+        let budget =
+            Budget::for_call(SAMPLE_BYTES, wanted.bytes_per_pixel() + kind.bytes_per_pixel());
+        let pipeline = Pipeline {
+            source: Source::Videos(&videos, options),
+            field: Some(kind),
+            threads: 1,
+            budget,
+        };
+        let convert = |ComputedSample { field, colour, .. }| {
+            let (field, frame) = field.zip(colour).expect("both were asked for");
+            let (Size { width, height }, rgb) =
+                (frame.size(), frame.to_rgb().map_err(|e| e.message)?);
+            Ok((field.into_float(), RgbImage::from_raw(width as u32, height as u32, rgb)))
+        };
+        let preview = Mutex::new(Preview::default());
+        let deliver = |delivery| {
+            if let Delivery::Sample((flow, frame)) = delivery {
+                lock(&preview).add(&flow, frame);
             }
-            for (sample, field) in batch.into_iter().zip(engines.compute(&pairs, FieldKind::Float)?)
-            {
-                let (Field::Float(flow), Some(frame)) = (field, sample.colour) else {
-                    unreachable!("both were asked for");
-                };
-                let rgb = frame.to_rgb().map_err(InputError::from).map_err(unreadable)?;
-                preview.add(&flow, RgbImage::from_raw(size.width as u32, size.height as u32, rgb));
-            }
-        }
+        };
+        pipeline.run(|_| Ok(&engines), &MemorySink { convert, deliver }, cancel)?;
+        Ok(std::mem::take(&mut lock(&preview)))
     }
 }

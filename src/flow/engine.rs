@@ -62,11 +62,8 @@ pub trait Engine: Send {
 
     /// The flow of one pair, in pixels. This call cannot be cancelled.
     fn flow(&mut self, pair: &Pair) -> Result<Flow> {
-        match self.compute(std::slice::from_ref(pair), FieldKind::Float, &Cancel::default())?.pop()
-        {
-            Some(Field::Float(flow)) => Ok(flow),
-            _ => unreachable!("an engine returns one field per pair, of the kind asked for"),
-        }
+        let fields = self.compute(std::slice::from_ref(pair), FieldKind::Float, &Cancel::default());
+        Ok(fields?.remove(0).into_float())
     }
 }
 
@@ -108,6 +105,15 @@ impl Cancel {
     /// Fails with [`FlowError::Cancelled`] once a stop was asked for.
     pub(crate) fn check(&self) -> Result<()> {
         if self.is_cancelled() { Err(FlowError::Cancelled) } else { Ok(()) }
+    }
+}
+
+/// Cancels its token when it is dropped.
+pub(crate) struct CancelOnDrop(pub Cancel);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
     }
 }
 

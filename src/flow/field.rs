@@ -118,6 +118,14 @@ pub enum Field {
     Bytes(QuantisedFlow),
 }
 
+impl Field {
+    /// The flow, for a caller that has asked for [`FieldKind::Float`].
+    pub(crate) fn into_float(self) -> Flow {
+        let Self::Float(flow) = self else { unreachable!("floats were asked for") };
+        flow
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

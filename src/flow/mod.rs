@@ -20,6 +20,7 @@ mod warped;
 pub use cuda::{CudaError, DriverCode, GpuInfo};
 pub use device::Device;
 pub use engine::{Cancel, Engine, LeastTime, Pair};
+pub(crate) use engine::{CancelOnDrop, common_size};
 pub use error::FlowError;
 use error::Result;
 pub use field::{Field, FieldKind, Flow, QuantisedFlow};

@@ -4,34 +4,40 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::frames::{Frames, Source};
-use super::images::ImageFolder;
-use super::picture::{Converted, Converter, Picture};
-use super::sampling::within_limits;
-use super::segments::{MIN_UNDER_WAY, Plan};
-use super::video::VideoFile;
-use super::{InputError, InputKind, Sampling};
+use super::convert::{Frames, Wanted};
+use super::decoder::{self, Allowance, Decoder, DecoderChoice, OpenError, Request};
+use super::find::InputKind;
+use super::fork::delay_forks;
+use super::frame_rate::RateConverter;
+use super::sampling::Sampling;
+use crate::error::InputError;
 use crate::flow::{Cancel, Frame, Pair, Size};
+use crate::picture::Picture;
 
-/// A shorter video has too few key frames to keep several threads busy.
-const MIN_FRAMES_TO_SPREAD: usize = 1000;
-/// The frames that a thread can use room for: its part of the segments that are under way.
-const FRAMES_PER_THREAD: usize = 400;
-/// The same for their packets.
-const PACKET_BYTES: usize = 16 << 20;
-
-/// What each sample holds.
-#[derive(Clone, Copy, Debug)]
-pub struct Wanted {
-    pub pairs: bool,
-    pub colour: bool,
+/// How videos are read.
+#[derive(Clone)]
+pub struct ClipOptions {
+    pub kind: InputKind,
+    pub decoder: DecoderChoice,
+    pub sampling: Sampling,
+    pub wanted: Wanted,
 }
 
-impl Wanted {
-    pub const PAIRS: Self = Self { pairs: true, colour: false };
+impl ClipOptions {
+    /// Says what is wrong with options that no video can be read with.
+    pub fn validate(&self) -> Result<(), String> {
+        if self.kind == InputKind::Images && self.sampling.fps.is_some() {
+            return Err("images have no frame rate to resample: use --stride, not --fps".into());
+        }
+        if self.kind == InputKind::Images && self.decoder != DecoderChoice::Auto {
+            return Err("a folder of images is not read by a decoder: leave out --decoder".into());
+        }
+        self.sampling.validate()
+    }
 
-    pub(super) fn bytes_per_pixel(self) -> usize {
-        usize::from(self.pairs) + 3 * usize::from(self.colour)
+    /// The distance from a sample's first frame to its last.
+    pub(super) fn span(&self) -> usize {
+        if self.wanted.grey { self.sampling.span() } else { 0 }
     }
 }
 
@@ -42,177 +48,137 @@ pub struct Sample {
     pub colour: Option<Picture>,
 }
 
-pub struct Clip {
-    frames: Frames,
-    converter: Converter,
-    sampling: Sampling,
-    wanted: Wanted,
-    /// The earlier frames of the pairs that are still open.
-    waiting: VecDeque<Arc<Frame>>,
-    passed: usize,
-    warning: Option<String>,
-    ended: bool,
+/// What is known of a video after its last sample.
+#[derive(Default)]
+pub struct ClipSummary {
+    /// The decoder's name.
+    pub decoder: &'static str,
+    /// The frames that were read, used or not.
+    pub frames: usize,
+    /// What is doubtful about the video.
+    pub warning: Option<String>,
 }
 
-fn converter_for(shown: Size, sampling: &Sampling) -> Result<Converter, InputError> {
-    match sampling.resize.apply(shown) {
-        size if within_limits(size) => Ok(Converter::new(size, sampling.colour_first)),
-        size => Err(InputError::TooLarge(size)),
-    }
+pub struct Clip {
+    decoder: Box<dyn Decoder>,
+    rate_converter: Option<RateConverter>,
+    options: ClipOptions,
+    /// The earlier frames of the pairs whose later frames are still to come.
+    waiting: VecDeque<Arc<Frame>>,
+    summary: ClipSummary,
+    has_ended: bool,
 }
 
 impl Clip {
-    /// Opens a video, whose decoder may use `threads`.
     pub fn open(
         path: &Path,
-        kind: InputKind,
-        sampling: &Sampling,
-        wanted: Wanted,
-        threads: usize,
-    ) -> Result<Self, InputError> {
-        Self::unstarted(path, kind, sampling, wanted, threads)?.start()
-    }
-
-    /// The same without decoding, so that its [`memory`](Self::memory) can be found first.
-    pub fn unstarted(
-        path: &Path,
-        kind: InputKind,
-        sampling: &Sampling,
-        wanted: Wanted,
-        threads: usize,
-    ) -> Result<Self, InputError> {
-        let source: Box<dyn Source> = match kind {
-            InputKind::Images => Box::new(ImageFolder::open(path)?),
-            _ => Box::new(VideoFile::open(path, threads, sampling.fps.is_some())?),
-        };
+        options: &ClipOptions,
+        allowance: Allowance,
+    ) -> Result<Self, OpenError> {
+        let _forks = delay_forks();
+        // Borrowing the function anew shortens its lifetime to that of the options.
+        let allowance = Allowance { reserve: &mut *allowance.reserve, ..allowance };
+        let decoder = decoder::open(path, &mut Request { options, allowance, reserved: 0 })?;
         Ok(Self {
-            converter: converter_for(source.size(), sampling)?,
-            frames: Frames::new(source, sampling.fps),
-            sampling: sampling.clone(),
-            wanted,
+            summary: ClipSummary { decoder: decoder.info().decoder, ..ClipSummary::default() },
+            decoder,
+            rate_converter: options.sampling.fps.map(RateConverter::new),
+            options: options.clone(),
             waiting: VecDeque::new(),
-            passed: 0,
-            warning: None,
-            ended: false,
+            has_ended: false,
         })
     }
 
-    /// Decodes the first picture, which may correct the size and the memory.
-    pub fn start(mut self) -> Result<Self, InputError> {
-        self.frames.source.start()?;
-        self.converter = converter_for(self.frames.source.size(), &self.sampling)?;
-        Ok(self)
+    /// Opens a video outside the pipeline: on one thread, and with no limit on its memory.
+    pub fn open_alone(path: &Path, options: &ClipOptions) -> Result<Self, InputError> {
+        let allowance = Allowance { codec_threads: 1, parallel: (1, 0), reserve: &mut |_| true };
+        Self::open(path, options, allowance).map_err(|error| match error {
+            OpenError::Input(error) => error,
+            OpenError::NeedsMemory(_) => unreachable!("all memory is granted"),
+        })
     }
 
     /// The size of every frame that comes out.
     pub fn size(&self) -> Size {
-        self.converter.size()
-    }
-
-    /// An estimate of the bytes that the clip holds while it is read.
-    pub fn memory(&self) -> usize {
-        self.frames.source.memory() + (self.span() / self.sampling.stride + 1) * self.size().area()
-    }
-
-    /// Before the first sample: spreads a long video over up to `threads`, within `bytes` more
-    /// memory, where that gains something. Returns the bytes that this takes.
-    pub fn spread(&mut self, threads: usize, bytes: usize) -> usize {
-        let source = &mut self.frames.source;
-        let frames = source.expected_frames().min(self.sampling.frames.unwrap_or(usize::MAX));
-        let codec_bytes = source.memory();
-        let frame_bytes = self.converter.size().area() * self.wanted.bytes_per_pixel();
-        let each = codec_bytes + FRAMES_PER_THREAD * frame_bytes;
-        let workers = threads.min(bytes / (codec_bytes + FRAMES_PER_THREAD / 4 * frame_bytes));
-        if frames < MIN_FRAMES_TO_SPREAD || workers < MIN_UNDER_WAY.min(threads).max(2) {
-            return 0;
-        }
-        let bytes = bytes.min(workers * (each + PACKET_BYTES));
-        let plan = Plan {
-            converter: &self.converter,
-            wanted: self.wanted,
-            timed: self.sampling.fps.is_some(),
-            workers,
-            bytes: bytes - workers * codec_bytes,
-        };
-        if source.spread(plan) { bytes } else { 0 }
+        self.decoder.info().size
     }
 
     /// The number of samples that the header suggests, for showing progress.
     pub fn expected_samples(&self) -> usize {
-        self.frames.expected().saturating_sub(self.span()).div_ceil(self.sampling.stride)
+        let (info, sampling) = (self.decoder.info(), &self.options.sampling);
+        let ratio = sampling.fps.map_or(1.0, |fps| fps * info.frame_seconds);
+        let frames = (info.expected_frames as f64 * ratio) as usize;
+        frames.saturating_sub(self.options.span()).div_ceil(sampling.stride)
     }
 
-    /// The frames so far, used or not.
-    pub fn frames(&self) -> usize {
-        self.passed
+    /// The remaining samples. They end early, without an error, once `cancel` was used. A video
+    /// without a single sample gives an error.
+    pub fn samples(&mut self, cancel: &Cancel) -> impl Iterator<Item = Result<Sample, InputError>> {
+        std::iter::from_fn(|| self.next(cancel).transpose())
     }
 
-    /// What is doubtful about the video. It is known after the last sample.
-    pub fn warning(&self) -> Option<&str> {
-        self.warning.as_deref()
+    pub fn into_summary(self) -> ClipSummary {
+        self.summary
     }
 
-    fn span(&self) -> usize {
-        if self.wanted.pairs { self.sampling.span() } else { 0 }
-    }
-
-    /// The next sample. There is none at the end, or once `cancel` was used. A video without a
-    /// single sample is an error.
-    pub fn next(&mut self, cancel: &Cancel) -> Result<Option<Sample>, InputError> {
-        let (span, stride) = (self.span(), self.sampling.stride);
-        while !self.ended && !cancel.is_cancelled() {
-            let opens = self.passed.is_multiple_of(stride);
-            let closes = self.passed.checked_sub(span).is_some_and(|i| i.is_multiple_of(stride));
-            if self.sampling.frames == Some(self.passed) {
+    fn next(&mut self, cancel: &Cancel) -> Result<Option<Sample>, InputError> {
+        let (span, stride) = (self.options.span(), self.options.sampling.stride);
+        while !self.has_ended && !cancel.is_cancelled() {
+            let (_forks, index) = (delay_forks(), self.summary.frames);
+            let is_first = index.is_multiple_of(stride);
+            let is_last = index.checked_sub(span).is_some_and(|i| i.is_multiple_of(stride));
+            if self.options.sampling.frames == Some(index) {
                 self.end()?;
-            } else if !self.frames.next(opens || closes, cancel)? {
-                if cancel.is_cancelled() {
-                    break;
-                }
-                self.warning = self.frames.source.finish()?;
-                self.end()?;
-            } else {
-                self.passed += 1;
-                if !opens && !closes {
+            } else if self.advance(is_first || is_last, cancel)? {
+                self.summary.frames += 1;
+                if !is_first && !is_last {
                     continue;
                 }
-                let wanted = Wanted { colour: self.wanted.colour && closes, ..self.wanted };
-                let Converted { grey, colour } =
-                    self.frames.source.convert(&mut self.converter, wanted)?;
-                let pair = wanted.pairs.then(|| self.pair(grey, opens, closes)).flatten();
-                if closes {
+                let wanted = self.options.wanted;
+                let wanted = Wanted { colour: wanted.colour && is_last, ..wanted };
+                let Frames { grey, colour } = self.decoder.convert(wanted)?;
+                let pair = wanted.grey.then(|| self.pair(grey, is_first, is_last)).flatten();
+                if is_last {
                     return Ok(Some(Sample { pair, colour }));
                 }
+            } else if !cancel.is_cancelled() {
+                self.summary.warning = self.decoder.finish()?;
+                self.end()?;
             }
         }
         Ok(None)
     }
 
-    /// The pairs of the remaining samples.
-    pub fn pairs(&mut self, cancel: &Cancel) -> impl Iterator<Item = Result<Pair, InputError>> {
-        std::iter::from_fn(|| self.next(cancel).map(|sample| sample?.pair).transpose())
+    /// Moves to the next frame, if there is one. The decoder keeps its picture if it `is_needed`.
+    fn advance(&mut self, is_needed: bool, cancel: &Cancel) -> Result<bool, InputError> {
+        if let Some(rate_converter) = &mut self.rate_converter {
+            return rate_converter.advance(self.decoder.as_mut(), cancel);
+        }
+        let has_frame = self.decoder.advance(cancel)?.is_some();
+        if has_frame && is_needed {
+            self.decoder.keep()?;
+        }
+        Ok(has_frame)
     }
 
-    /// Keeps the frame if it `opens` a pair, and returns the pair that it `closes`.
-    fn pair(&mut self, grey: Vec<u8>, opens: bool, closes: bool) -> Option<Pair> {
+    /// Keeps the frame if it is the first of a pair, and returns the pair of which it is the last.
+    fn pair(&mut self, grey: Vec<u8>, is_first: bool, is_last: bool) -> Option<Pair> {
         let frame = Arc::new(Frame::new(self.size(), grey));
-        let earlier = if closes { self.waiting.pop_front() } else { None };
-        if opens {
+        let earlier = if is_last { self.waiting.pop_front() } else { None };
+        if is_first {
             self.waiting.push_back(Arc::clone(&frame));
         }
-        earlier.map(|earlier| match self.sampling.step > 0 {
+        earlier.map(|earlier| match self.options.sampling.step > 0 {
             true => Pair { a: earlier, b: frame },
             false => Pair { a: frame, b: earlier },
         })
     }
 
     fn end(&mut self) -> Result<(), InputError> {
-        self.ended = true;
-        match self.passed {
-            0 => Err(InputError::unusable("it is shorter than one frame at this frame rate")),
-            frames if frames <= self.span() => {
-                Err(InputError::TooShort { frames, needed: self.span() + 1 })
-            }
+        self.has_ended = true;
+        match (self.summary.frames, self.options.span() + 1) {
+            (0, _) => Err(InputError::unusable("it is shorter than one frame at this frame rate")),
+            (frames, needed) if frames < needed => Err(InputError::TooShort { frames, needed }),
             _ => Ok(()),
         }
     }

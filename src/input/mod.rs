@@ -1,39 +1,22 @@
 //! Finds the videos of a job and turns each into pairs of grey frames. Nothing here knows how
 //! flow is computed or what the output files are called.
 
-mod asf;
+mod avx2;
 mod clip;
-mod codec;
-mod container;
-mod decoded;
-mod demuxer;
-mod error;
-mod find;
-mod flo;
-mod frames;
-mod identity;
+mod convert;
+mod decoder;
+pub(crate) mod ffmpeg;
+pub(crate) mod find;
+pub(crate) mod fork;
+mod frame_rate;
 mod images;
-pub(crate) mod list;
-mod names;
-mod painter;
-mod picture;
+mod opencv;
+mod orientation;
 mod sampling;
-mod segments;
-mod vector;
-mod video;
 
-pub(crate) use clip::{Clip, Sample, Wanted};
-pub(crate) use container::ffmpeg_version;
-pub use error::InputError;
-pub(crate) use find::{FileId, Video, file_id};
-pub use find::{InputKind, Inputs, Naming};
-pub(crate) use flo::read_flo;
-pub(crate) use identity::Identity;
-pub(crate) use images::{decode_image, read_grey};
-pub use names::Shard;
-pub(crate) use names::{is_frame, name_hash, name_in_list};
-pub(crate) use picture::{Picture, mat_of};
-#[cfg(feature = "python")]
-pub(crate) use sampling::within_limits;
-pub use sampling::{Resize, Sampling};
-pub(crate) use video::{decoders, use_calling_thread};
+pub(crate) use self::clip::{Clip, ClipOptions, ClipSummary, Sample};
+pub(crate) use self::convert::{Wanted, use_calling_thread};
+pub use self::decoder::DecoderChoice;
+pub(crate) use self::decoder::{Allowance, OpenError};
+pub(crate) use self::images::read_grey;
+pub use self::sampling::{Resize, Sampling};

@@ -2,13 +2,9 @@
 
 use serde::Serialize;
 
-use super::InputKind;
 use crate::flow::Size;
+use crate::limits::{MAX_PIXELS, MAX_SIDE, within_limits};
 
-/// The most pixels in a frame, after resizing.
-pub const MAX_PIXELS: usize = 8192 * 8192;
-/// The longest side of a frame, after resizing.
-pub const MAX_SIDE: usize = 32_767;
 const MAX_STEP: usize = 1000;
 const MAX_STRIDE: usize = 1_000_000;
 const MAX_FPS: f64 = 1000.0;
@@ -18,18 +14,18 @@ const MAX_FPS: f64 = 1000.0;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Sampling {
-    /// Frames between a pair's two frames. Below 0, flow leads from the later to the earlier.
+    /// The flow leads from frame i to frame i + `step`. A negative step gives backward flow.
     pub step: isize,
-    /// Frames between pairs.
+    /// A pair starts at every `stride`th frame.
     pub stride: usize,
-    /// Drop or repeat frames to reach this rate first.
+    /// First drop or repeat frames to reach this frame rate.
     pub fps: Option<f64>,
     /// Stop after this many frames.
-    pub frames: Option<usize>,
+    pub(crate) frames: Option<usize>,
     /// The size of the frames.
     pub resize: Resize,
     /// Resize in colour and then turn grey, instead of the other way round.
-    pub colour_first: bool,
+    pub(crate) colour_first: bool,
 }
 
 impl Default for Sampling {
@@ -40,10 +36,7 @@ impl Default for Sampling {
 }
 
 impl Sampling {
-    pub(crate) fn validate(&self, input: InputKind) -> Result<(), String> {
-        if input == InputKind::Images && self.fps.is_some() {
-            return Err("images have no frame rate to resample: use --stride, not --fps".into());
-        }
+    pub(crate) fn validate(&self) -> Result<(), String> {
         let Self { step, stride, .. } = self;
         if !(1..=MAX_STEP).contains(&self.span()) {
             return Err(format!("the step must be 1 to {MAX_STEP} frames, not {step}"));
@@ -76,17 +69,12 @@ impl Sampling {
     }
 }
 
-pub fn within_limits(size: Size) -> bool {
-    let fits = |side| (1..=MAX_SIDE).contains(&side);
-    fits(size.width) && fits(size.height) && size.area() <= MAX_PIXELS
-}
-
 /// How the size of a frame follows from the size at which it is shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Resize {
-    /// It stays.
+    /// The size stays as it is.
     Keep,
     /// This size, whatever the aspect ratio.
     Exact(Size),

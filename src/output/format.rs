@@ -1,4 +1,4 @@
-//! The choice of file format, and what follows from it for each stream.
+//! The choice of file format, and what follows from it for each product.
 
 use serde::{Deserialize, Serialize};
 
@@ -71,10 +71,10 @@ impl Default for Storage {
     }
 }
 
-/// A kind of picture, of which each sample has one.
+/// What a series holds for each sample: one axis of the flow, both axes, or the colour frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stream {
+pub enum Product {
     X,
     Y,
     Image,
@@ -82,7 +82,7 @@ pub enum Stream {
     Flow,
 }
 
-/// How one picture of a stream becomes bytes.
+/// How one picture of a product becomes bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Coding {
@@ -117,10 +117,11 @@ impl Coding {
     }
 }
 
-/// One stream, and how it is stored.
+/// One product, and how it is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Kind {
-    pub stream: Stream,
+pub struct SeriesKind {
+    #[serde(rename = "stream")]
+    pub product: Product,
     pub coding: Coding,
     pub container: Container,
 }
@@ -151,24 +152,24 @@ impl Storage {
         }
     }
 
-    /// The streams that are written, in the order in which the encoder gives them.
-    pub(crate) fn kinds(&self, flow: bool, frames: bool) -> Vec<Kind> {
+    /// The products that are written, in the order in which the encoder gives them.
+    pub(crate) fn kinds(&self, flow: bool, frames: bool) -> Vec<SeriesKind> {
         let files = match self.archive {
             None => Container::Folder,
             Some(Archive::Zip) => Container::Zip,
             Some(Archive::Tar) => Container::Tar,
         };
-        let streams: &[_] = match self.format {
+        let products: &[_] = match self.format {
             _ if !flow => &[],
-            Format::Jpg | Format::Png | Format::H5 => &[Stream::X, Stream::Y],
-            _ => &[Stream::Flow],
+            Format::Jpg | Format::Png | Format::H5 => &[Product::X, Product::Y],
+            _ => &[Product::Flow],
         };
         let (coding, container) = (self.flow_coding(), self.format.container().unwrap_or(files));
         let image = match self.format {
-            Format::Png | Format::I3d => Kind { stream: Stream::Image, coding, container },
-            _ => Kind { stream: Stream::Image, coding: Coding::Jpeg, container: files },
+            Format::Png | Format::I3d => SeriesKind { product: Product::Image, coding, container },
+            _ => SeriesKind { product: Product::Image, coding: Coding::Jpeg, container: files },
         };
-        let flow = streams.iter().map(|&stream| Kind { stream, coding, container });
+        let flow = products.iter().map(|&product| SeriesKind { product, coding, container });
         flow.chain(frames.then_some(image)).collect()
     }
 }

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::template::{Template, split_folder};
-use super::{Coding, Container, Format, Kind, Names, Series, Stream};
+use super::{Coding, Container, Format, Names, Product, Series, SeriesKind};
 
-/// What `{kind}` stands for, in the order of [`Stream`].
+/// What `{kind}` stands for, in the order of [`Product`].
 const LABELS: [&str; 4] = ["flow_x", "flow_y", "img", "flow"];
 const USUAL: &str = "{name}/{kind}_{n:05}";
 /// Each layout's name, template, labels and first number.
@@ -89,13 +89,13 @@ impl Layout {
         name.file_name().filter(|_| !self.has_whole_name()).map_or(name, Path::new)
     }
 
-    /// One stream of the video called `name`, still empty.
-    pub(crate) fn series(&self, name: &Path, kind: Kind) -> Series {
-        let Kind { stream, coding, container } = kind;
-        let (label, extension) = (&self.labels[stream as usize], coding.extension());
+    /// One product of the video called `name`, still empty.
+    pub(crate) fn series(&self, name: &Path, kind: SeriesKind) -> Series {
+        let SeriesKind { product, coding, container } = kind;
+        let (label, extension) = (&self.labels[product as usize], coding.extension());
         let names = |template: &Template| template.names(name, label, extension, self.first);
-        let tag = match (coding, stream) {
-            (Coding::I3d, Stream::Image) => "_rgb",
+        let tag = match (coding, product) {
+            (Coding::I3d, Product::Image) => "_rgb",
             (Coding::I3d, _) => "_flow",
             _ => &self.tag,
         };

@@ -131,10 +131,10 @@ fn measure<S: Simd, T: Value>(simd: S, u: &[T], v: &[T], bound: T) -> Motion {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::flow::cpu::SimdLevel;
     use crate::flow::{Plane, Size};
+    use crate::simd::SimdLevel;
 
-    /// One pixel at a time, with the order of sums that records have always had.
+    /// One pixel at a time, in the order of sums that the records depend on.
     fn plainly(distances: &[[f32; 2]], bound: f32) -> Motion {
         let lengths: Vec<_> = distances.iter().map(|[u, v]| (u * u + v * v).sqrt()).collect();
         let lane = |block: &[f32], lane| block.iter().skip(lane).step_by(LANES).sum::<f32>();

@@ -1,4 +1,4 @@
-//! One stream of one video, described exactly enough to read it, to check it, and to remove
+//! One product of one video, described exactly enough to read it, to check it, and to remove
 //! nothing else.
 
 use std::ffi::OsStr;
@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::layout::joined;
-use super::records::STATE;
-use super::{Container, Kind, Stream};
+use super::{Container, Product, SeriesKind};
 use crate::text::{bytes_of, exact_path};
 
-/// More than 40 days of video.
+/// The folder of an output tree that holds everything but the videos' own files.
+pub const STATE: &str = ".denseflow";
+/// The most entries in a series, which is more than 40 days of video.
 const MAX_COUNT: usize = 100_000_000;
 
 /// The names `<prefix><number><suffix>`.
@@ -64,7 +65,7 @@ impl Names {
 /// The first `count` of `names` within one container.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Series {
-    pub kind: Kind,
+    pub kind: SeriesKind,
     /// The container: a folder or a file.
     #[serde(with = "exact_path")]
     pub path: PathBuf,
@@ -78,7 +79,7 @@ pub struct Series {
 }
 
 impl Series {
-    pub fn empty(kind: Kind, path: PathBuf, names: Names) -> Self {
+    pub fn empty(kind: SeriesKind, path: PathBuf, names: Names) -> Self {
         Self { kind, path, names, count: 0, checksum: 0, bytes: None }
     }
 
@@ -87,7 +88,7 @@ impl Series {
     }
 
     pub fn is_flow(&self) -> bool {
-        self.kind.stream != Stream::Image
+        self.kind.product != Product::Image
     }
 
     /// Adds the next entry.

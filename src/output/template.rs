@@ -71,7 +71,7 @@ impl Template {
         Self { before: kept.collect(), ..self.clone() }
     }
 
-    /// The names of one stream, with any folders in their prefix.
+    /// The names of one product, with any folders in their prefix.
     pub fn names(&self, video: &Path, kind: &str, extension: &str, first: usize) -> Names {
         let stem = Path::new(video.file_name().unwrap_or_default());
         let mut prefix = Vec::new();

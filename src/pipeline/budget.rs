@@ -1,13 +1,12 @@
 //! The host memory of a run, divided among decoders, samples on their way, and engines.
 //!
-//! Each part is a [`Pool`] of its own, so no stage can starve the one that would free its memory.
+//! Each part is a [`MemoryPool`] of its own, so no stage can starve the one that frees its memory.
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use super::{Device, TICK, memory};
+use super::{TICK, memory};
 use crate::flow::{Cancel, Size};
 use crate::sync::lock;
-use crate::{Format, Resources, Settings};
 
 /// What the pools share without `--memory`, for each GPU or for the CPU.
 const DEFAULT_BYTES: usize = 1000 << 20;
@@ -17,61 +16,76 @@ const DRIVER_BYTES: usize = 240 << 20;
 const SLACK_BYTES: usize = 32 << 20;
 /// The least that a sample is charged. More tiny samples in flight would gain nothing.
 const MIN_SAMPLE_BYTES: usize = 192 << 10;
-/// The most samples in a run.
-const MAX_RUN: usize = 16;
+/// The most samples in a chunk.
+const MAX_CHUNK: usize = 16;
+/// More threads within one codec cost memory and gain little.
+const MAX_CODEC_THREADS: usize = 4;
 
+#[derive(Default)]
 pub struct Budget {
-    pub decoders: Arc<Pool>,
-    pub samples: Arc<Pool>,
-    pub engines: Arc<Pool>,
-    /// The limit without what the process held at the start.
+    pub(super) decoders: Arc<MemoryPool>,
+    pub(super) samples: Arc<MemoryPool>,
+    pub(super) engines: Arc<MemoryPool>,
+    /// The most threads within one codec, each of which holds pictures of its own.
+    pub(super) codec_threads: usize,
+    /// The user's limit, less what the process held at the start.
     limit: Option<usize>,
     /// The same for the container's limit, which only ever lowers the pools.
     ceiling: Option<usize>,
-    /// The pools' parts, in hundredths.
-    shares: [usize; 3],
+    /// The pools' parts, in hundredths, unless their sizes are fixed.
+    shares: Option<[usize; 3]>,
     bytes_per_pixel: usize,
 }
 
 impl Budget {
-    pub fn new(settings: &Settings, resources: &Resources) -> Self {
-        let shrinks = settings.sampling.resize.typical().is_some_and(|size| size.area() < 1 << 19);
-        let field = settings.flow.map_or(0, |_| 1 + settings.field_kind().bytes_per_pixel());
-        let frame = if settings.storage.format == Format::I3d { 12 } else { 3 };
+    /// For a run that has the process to itself, within the user's `limit`. A sample takes
+    /// `bytes_per_pixel`. The `shares` are those of the decoders, the samples and the engines, in
+    /// hundredths. `gpus` is a guess, which holds until the engines are open.
+    pub fn for_process(
+        limit: Option<usize>,
+        bytes_per_pixel: usize,
+        shares: [usize; 3],
+        gpus: usize,
+    ) -> Self {
         let rest = |limit: usize| limit.saturating_sub(memory::resident() + SLACK_BYTES);
-        let budget = Self {
-            decoders: Arc::default(),
-            samples: Arc::default(),
-            engines: Arc::default(),
-            limit: resources.memory.map(rest),
-            ceiling: memory::container_limit().map(rest),
-            shares: match settings.flow {
-                None => [60, 40, 0],
-                // Warped flow holds a batch of float flow between its two passes.
-                Some(method) if shrinks && method.warp => [40, 20, 40],
-                Some(_) if shrinks => [55, 28, 17],
-                Some(_) => [25, 25, 50],
-            },
-            bytes_per_pixel: field + if settings.rgb { frame } else { 0 },
-        };
-        // Until the devices are open, one GPU is the guess.
-        budget.divide(usize::from(settings.flow.is_some() && resources.device != Device::Cpu));
+        let codec_threads = if limit.is_some() { 1 } else { MAX_CODEC_THREADS };
+        let (limit, ceiling, shares) =
+            (limit.map(rest), memory::container_limit().map(rest), Some(shares));
+        let budget =
+            Self { codec_threads, limit, ceiling, shares, bytes_per_pixel, ..Self::default() };
+        budget.divide(gpus);
         budget
     }
 
+    /// For one call within another program: decoders take turns, each on one thread, the engines
+    /// take what they need, and the samples get `sample_bytes` in all.
+    pub fn for_call(sample_bytes: usize, bytes_per_pixel: usize) -> Self {
+        let budget = Self { codec_threads: 1, bytes_per_pixel, ..Self::default() };
+        lock(&budget.samples.level).capacity = sample_bytes;
+        lock(&budget.engines.level).capacity = usize::MAX;
+        budget
+    }
+
+    /// Lowers the samples' memory to what gives each of so many `engines` a `batch` of this size,
+    /// while as many samples again are being decoded or written.
+    pub fn limit_to_batches(&self, size: Size, batch: usize, engines: usize) {
+        let capacity = &mut lock(&self.samples.level).capacity;
+        *capacity = (2 * batch * engines * self.sample_bytes(size)).min(*capacity);
+    }
+
     /// Sizes the pools for a run on this many GPUs.
-    pub fn divide(&self, gpus: usize) {
+    pub(super) fn divide(&self, gpus: usize) {
         // The allocator holds on to some of what is freed.
         let usable = |limit: usize| limit.saturating_sub(gpus * DRIVER_BYTES) / 10 * 9;
         let total = self.limit.map_or(DEFAULT_BYTES * gpus.max(1), usable);
         let total = total.min(self.ceiling.map_or(usize::MAX, usable));
-        for (pool, share) in [&self.decoders, &self.samples, &self.engines].iter().zip(self.shares)
-        {
+        let pools = [&self.decoders, &self.samples, &self.engines];
+        for (pool, share) in pools.iter().zip(self.shares.iter().flatten()) {
             lock(&pool.level).capacity = total / 100 * share;
         }
     }
 
-    /// What a sample holds at most between its decoder and the disk.
+    /// What a sample holds at most between its decoder and the sink.
     pub fn sample_bytes(&self, size: Size) -> usize {
         (size.area() * self.bytes_per_pixel).max(MIN_SAMPLE_BYTES)
     }
@@ -81,29 +95,29 @@ impl Budget {
         self.samples.capacity() / self.sample_bytes(size)
     }
 
-    /// Long runs let an engine prepare most frames once; short ones keep every stage supplied.
-    pub fn run_length(&self, size: Size) -> usize {
-        (self.samples_in_flight(size) / 12).clamp(1, MAX_RUN)
+    /// Long chunks let an engine prepare most frames once; short ones keep every stage supplied.
+    pub fn chunk_length(&self, size: Size) -> usize {
+        (self.samples_in_flight(size) / 12).clamp(1, MAX_CHUNK)
     }
 }
 
 /// A number of bytes to borrow from. A lone borrower gets any amount, so work always goes on.
 #[derive(Default)]
-pub struct Pool {
-    level: Mutex<Level>,
+pub struct MemoryPool {
+    level: Mutex<PoolLevel>,
     freed: Condvar,
     /// Held while waiting, so that small requests cannot pass a large one for ever.
     turn: Mutex<()>,
 }
 
 #[derive(Default)]
-struct Level {
+struct PoolLevel {
     capacity: usize,
     used: usize,
 }
 
-impl Level {
-    /// Changes a loan, if there is room.
+impl PoolLevel {
+    /// Changes a loan from `held` to `wanted` bytes if there is room, and tells whether there was.
     fn exchange(&mut self, held: usize, wanted: usize) -> bool {
         let others = self.used - held;
         let granted = wanted <= held || others == 0 || others + wanted <= self.capacity;
@@ -114,7 +128,7 @@ impl Level {
     }
 }
 
-impl Pool {
+impl MemoryPool {
     pub fn capacity(&self) -> usize {
         lock(&self.level).capacity
     }
@@ -140,7 +154,7 @@ impl Pool {
 
 /// Bytes that return to their pool when this is dropped.
 pub struct Loan {
-    pool: Arc<Pool>,
+    pool: Arc<MemoryPool>,
     bytes: usize,
 }
 
@@ -175,8 +189,11 @@ impl Drop for Loan {
 mod tests {
     use super::*;
 
-    fn pool(capacity: usize) -> Arc<Pool> {
-        Arc::new(Pool { level: Mutex::new(Level { capacity, used: 0 }), ..Pool::default() })
+    fn pool(capacity: usize) -> Arc<MemoryPool> {
+        Arc::new(MemoryPool {
+            level: Mutex::new(PoolLevel { capacity, used: 0 }),
+            ..MemoryPool::default()
+        })
     }
 
     #[test]
@@ -196,10 +213,19 @@ mod tests {
     fn a_wait_ends_when_the_run_stops() {
         let (pool, stop) = (pool(10), Cancel::default());
         let _all = pool.borrow(10, &stop);
-        std::thread::scope(|scope| {
-            let waiter = scope.spawn(|| pool.borrow(1, &stop).is_none());
-            stop.cancel();
-            assert!(waiter.join().unwrap());
+        let waiter = std::thread::spawn({
+            let (pool, stop) = (Arc::clone(&pool), stop.clone());
+            move || pool.borrow(1, &stop).is_none()
         });
+        // The waiter holds the turn from before its first look at the stop flag.
+        while pool.turn.try_lock().is_ok() && !waiter.is_finished() {}
+        std::thread::sleep(2 * TICK);
+        assert!(!waiter.is_finished(), "it did not wait");
+        stop.cancel();
+        let has_ended = |_| {
+            std::thread::sleep(TICK);
+            waiter.is_finished()
+        };
+        assert!((0..1200).any(has_ended) && waiter.join().unwrap());
     }
 }

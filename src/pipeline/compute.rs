@@ -1,101 +1,132 @@
-//! The second stage: one engine turns batches of pairs into fields.
+//! The second stage: each engine, on a thread of its own, turns batches of pairs into fields.
 
-use crossbeam_channel::Sender;
+use std::sync::Arc;
 
-use super::VideoError;
+use crossbeam_channel::{Receiver, Sender};
+
+use super::batch::Batcher;
 use super::budget::Loan;
-use super::context::Context;
-use super::queue::Queue;
-use super::task::Run;
-use crate::Error;
-use crate::flow::cuda::CudaError;
-use crate::flow::{Engine, FlowError, Size};
-use crate::text::shown;
+use super::decode::DecodedChunk;
+use super::reorder::OpenVideo;
+use super::run::Run;
+use super::{ComputedSample, Sink};
+use crate::engines::{Engines, SharedEngine};
+use crate::error::{Error, VideoError};
+use crate::flow::{CudaError, Field, FieldKind, FlowError, Size};
+use crate::sync::lock;
 
-/// Keeps `engine`, which is one of `engines`, at work until the queue is closed.
-pub fn work<'a>(
-    context: &Context<'a>,
-    engine: Box<dyn Engine>,
-    engines: usize,
-    queue: &Queue<'a>,
-    to_encoders: &Sender<Run<'a>>,
-) -> Result<(), Error> {
-    let loan = context.budget.engines.empty_loan();
-    let mut worker = Worker { engine, engines, plan: None, loan };
-    let kind = context.job.settings.field_kind();
-    while let Some(mut batch) = queue.take(&context.stop, |size| worker.accept(context, size)) {
-        batch.retain(|run| run.task.is_open());
-        let samples = batch.iter_mut().flat_map(|run| &mut run.samples);
-        let pairs: Vec<_> = samples.filter_map(|sample| sample.pair.take()).collect();
-        match context.clocks.flow.time(|| worker.engine.compute(&pairs, kind)) {
-            Ok(fields) => {
-                drop(pairs);
-                context.clocks.add_least_time(worker.engine.least_time());
-                assert_eq!(fields.len(), batch.iter().map(|run| run.samples.len()).sum::<usize>());
-                let mut fields = fields.into_iter();
-                for mut run in batch {
-                    run.fields = fields.by_ref().take(run.samples.len()).collect();
-                    // Without a receiver, the run is stopping.
-                    let _ = to_encoders.send(run);
-                }
-            }
-            // The next video may be smaller.
-            Err(FlowError::Cuda(error @ CudaError::OutOfMemory { .. })) => {
-                for Run { task, .. } in batch {
-                    let path = shown(&task.video.path);
-                    let text = format!("cannot compute the flow of {path}: {error}");
-                    task.fail(context, VideoError::Other(text));
-                }
-            }
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Ok(())
+/// The message from the compute stage to the encode stage: consecutive samples of one video.
+pub struct ComputedChunk<S: Sink> {
+    pub video: Arc<OpenVideo<S>>,
+    pub first: usize,
+    pub samples: Vec<ComputedSample>,
+    pub loan: Loan,
 }
 
-struct Worker {
-    engine: Box<dyn Engine>,
+impl<S: Sink> ComputedChunk<S> {
+    /// Gives each sample of `chunk` the next of the `fields`.
+    fn new(chunk: DecodedChunk<S>, fields: &mut impl Iterator<Item = Field>) -> Self {
+        let DecodedChunk { video, first, samples, loan, .. } = chunk;
+        let samples = samples.into_iter().zip(first..).map(|(sample, number)| ComputedSample {
+            video: video.index,
+            number,
+            field: fields.next(),
+            colour: sample.colour,
+        });
+        Self { samples: samples.collect(), video, first, loan }
+    }
+}
+
+/// The whole stage in a run without flow.
+pub fn pass_on<S: Sink>(
+    input: &Receiver<DecodedChunk<S>>,
+    output: &Sender<ComputedChunk<S>>,
+) -> Result<(), Error> {
+    let mut chunks = input.iter().map(|chunk| ComputedChunk::new(chunk, &mut std::iter::empty()));
+    chunks.try_for_each(|chunk| output.send(chunk)).map_err(|_| Error::Interrupted)
+}
+
+/// Keeps one engine at work for one run.
+pub struct EngineWorker<'a, S> {
+    run: &'a Run<'a, S>,
+    engine: SharedEngine,
+    /// The number of the run's engines, among which the memory is divided.
     engines: usize,
-    plan: Option<Plan>,
-    /// The memory that the engine keeps.
+    kind: FieldKind,
+    /// The host memory that the engine keeps between batches.
     loan: Loan,
 }
 
-/// The batch for frames of one size, and the engine's memory for it.
-#[derive(Clone, Copy)]
-struct Plan {
-    size: Size,
-    pairs: usize,
-    bytes: usize,
+pub fn workers<'a, S>(
+    run: &'a Run<'a, S>,
+    engines: &Engines,
+    kind: FieldKind,
+) -> impl Iterator<Item = EngineWorker<'a, S>> {
+    engines.shared().map(move |engine| {
+        let loan = run.pipeline.budget.engines.empty_loan();
+        EngineWorker { run, engine, engines: engines.count(), kind, loan }
+    })
 }
 
-impl Worker {
-    /// How many pairs of `size` to take, if there is memory for this engine. Otherwise it gives up
-    /// what it holds, so that in the end one engine has all.
-    fn accept(&mut self, context: &Context, size: Size) -> Option<usize> {
-        let known = self.plan.filter(|plan| plan.size == size);
-        let plan = known.unwrap_or_else(|| self.plan(context, size));
-        self.plan = Some(plan);
-        if self.loan.try_resize(plan.bytes) {
-            return Some(plan.pairs);
+impl<S: Sink> EngineWorker<'_, S> {
+    pub fn work(
+        mut self,
+        input: &Batcher<S>,
+        output: &Sender<ComputedChunk<S>>,
+    ) -> Result<(), Error> {
+        let run = self.run;
+        while let Some(mut batch) = input.take(&run.stop, |size| self.accept(size)) {
+            batch.retain(|chunk| chunk.video.is_wanted());
+            match self.compute(&mut batch).map(Vec::into_iter) {
+                Ok(mut fields) => {
+                    for chunk in batch {
+                        let chunk = ComputedChunk::new(chunk, &mut fields);
+                        output.send(chunk).map_err(|_| Error::Interrupted)?;
+                    }
+                }
+                // Only these videos fail, since the next one may be smaller.
+                Err(FlowError::Cuda(error @ CudaError::OutOfMemory { .. })) => {
+                    for DecodedChunk { video, .. } in batch {
+                        let path = run.pipeline.source.path(video.index).into();
+                        video.fail(run, VideoError::Gpu { path, source: error.clone() });
+                    }
+                }
+                Err(error) => return Err(error.into()),
+            }
         }
-        if self.loan.bytes() > 0 {
-            self.engine.release();
-            self.loan.try_resize(0);
-        }
-        None
+        Ok(())
     }
 
-    fn plan(&self, context: &Context, size: Size) -> Plan {
-        let Context { budget, job, .. } = context;
-        let bytes = |pairs| self.engine.host_bytes(size, pairs, job.settings.field_kind());
-        // Half of the samples are with the decoders and encoders.
+    /// The engine is locked for one batch only, so other runs can share it.
+    fn compute(&self, batch: &mut [DecodedChunk<S>]) -> Result<Vec<Field>, FlowError> {
+        let samples = batch.iter_mut().flat_map(|chunk| &mut chunk.samples);
+        let pairs: Vec<_> = samples.filter_map(|sample| sample.pair.take()).collect();
+        let (Run { clocks, stop, .. }, mut engine) = (self.run, lock(&self.engine));
+        let fields = clocks.flow.time(|| engine.compute(&pairs, self.kind, stop))?;
+        assert_eq!(fields.len(), pairs.len());
+        clocks.add_least_time(engine.least_time());
+        Ok(fields)
+    }
+
+    /// How many pairs of `size` to take, if there is memory for this engine. Otherwise the engine
+    /// frees what it holds, so that for very large frames one engine ends up with all the memory.
+    fn accept(&mut self, size: Size) -> Option<usize> {
+        let (budget, mut engine) = (&self.run.pipeline.budget, lock(&self.engine));
+        let bytes = |pairs| engine.host_bytes(size, pairs, self.kind);
+        // Half of the samples that fit in memory are with the decoders and encoders.
         let fair = budget.samples_in_flight(size) / (2 * self.engines);
-        let mut pairs = self.engine.batch_size(size).min(fair).max(1);
+        let mut pairs = engine.batch_size(size).min(fair).max(1);
         let share = budget.engines.capacity() / self.engines;
         while pairs > 1 && bytes(pairs) > share && bytes(pairs / 2) < bytes(pairs) {
             pairs /= 2;
         }
-        Plan { size, pairs, bytes: bytes(pairs) }
+        if self.loan.try_resize(bytes(pairs)) {
+            return Some(pairs);
+        }
+        if self.loan.bytes() > 0 {
+            engine.release();
+            self.loan.try_resize(0);
+        }
+        None
     }
 }

@@ -1,120 +1,148 @@
-//! The first stage: one video at a time becomes runs of samples.
+//! The first stage: each thread turns one video at a time into chunks of samples.
 
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
-use super::VideoError;
-use super::admit::{Admitted, Backlog};
+use crossbeam_channel::Sender;
+
 use super::budget::Loan;
-use super::context::{Context, catching};
-use super::task::{Ending, Run, Task};
-use crate::Error;
-use crate::input::{Clip, InputError, Video};
+use super::reorder::{OpenVideo, Piece};
+use super::run::{Run, catching};
+use super::{PairSource, Sink, Source};
+use crate::error::{Error, InputError, VideoError};
+use crate::input::{Allowance, Clip, ClipOptions, ClipSummary, OpenError, Sample};
 
 /// What a decoder is taken to need before it has seen a video: enough for 1080p.
-const FIRST_GUESS: usize = 56 << 20;
-/// More threads within one decoder cost memory and gain little.
-const MAX_CODEC_THREADS: usize = 4;
+const FIRST_GUESS_BYTES: usize = 56 << 20;
 
-pub fn work<'a>(
-    context: &Context<'a>,
-    backlog: &Backlog<'a>,
-    send: impl Fn(Run<'a>),
-) -> Result<(), Error> {
-    let mut guess = FIRST_GUESS;
-    while let Some(admitted) = backlog.next(context) {
-        let Admitted { video, .. } = admitted;
-        let (clip, _memory) = match catching("decode", || open(context, video, &mut guess)) {
-            Ok(Ok(Some(opened))) => opened,
-            Ok(Ok(None)) => break,
-            Ok(Err(error)) => {
-                context.fail(video, VideoError::reading(video)(error));
-                continue;
-            }
-            Err(fault) => {
-                context.fail(video, VideoError::reading(video)(InputError::Unusable(fault)));
-                continue;
-            }
-        };
-        let task = Arc::new(Task::new(admitted, clip.size(), clip.expected_samples()));
-        let result = catching("decode", || read(context, clip, &task, &send));
+/// The message from the decode stage to the compute stage: consecutive samples of one video.
+pub struct DecodedChunk<S: Sink> {
+    pub video: Arc<OpenVideo<S>>,
+    /// The number of the first sample within the video, from 0.
+    pub first: usize,
+    pub samples: Vec<Sample>,
+    pub loan: Loan,
+    pub decoded_at: Instant,
+}
+
+impl<S: Sink> DecodedChunk<S> {
+    /// Takes the first `count` samples out, as a chunk of their own.
+    pub fn split_front(&mut self, count: usize) -> Self {
+        let loan = self.loan.split(self.loan.bytes() / self.samples.len() * count);
+        let (first, samples) = (self.first, self.samples.drain(..count).collect());
+        self.first += count;
+        Self { video: Arc::clone(&self.video), first, samples, loan, decoded_at: self.decoded_at }
+    }
+}
+
+pub fn work<S: Sink>(run: &Run<S>, output: &Sender<DecodedChunk<S>>) -> Result<(), Error> {
+    let mut guess = FIRST_GUESS_BYTES;
+    while let Some((index, writer)) = run.next_video() {
+        let video = Arc::new(OpenVideo::new(index, writer));
+        // A file that makes a decoder panic must not end a whole data set's run.
+        let result = catching("decode", || decode(run, &video, &mut guess, output));
         if let Err(error) = result.unwrap_or_else(|fault| Err(InputError::Unusable(fault))) {
-            task.fail(context, VideoError::reading(video)(error));
+            video.fail(run, VideoError::reading(run.pipeline.source.path(index))(error));
         }
     }
     Ok(())
 }
 
-/// The clip with the memory to decode it, unless the run stops first. Opening decodes a little
-/// already, so that is done on a loan of the size that the last video needed. The header, and then
-/// the first picture, tell what this one needs. To wait for more, everything is given back.
-fn open(
-    context: &Context,
-    video: &Video,
+fn decode<S: Sink>(
+    run: &Run<S>,
+    video: &Arc<OpenVideo<S>>,
     guess: &mut usize,
-) -> Result<Option<(Clip, Loan)>, InputError> {
-    let Context { job, budget, stop, .. } = context;
-    let threads = match job.resources.memory {
-        Some(_) => 1,
-        None => (context.threads / context.videos).clamp(1, MAX_CODEC_THREADS),
-    };
-    let (sampling, wanted) = (&job.settings.sampling, job.settings.wanted());
-    let open = || Clip::unstarted(&video.path, job.inputs.kind, sampling, wanted, threads);
-    let (mut clip, mut loan) = loop {
-        let Some(mut loan) = budget.decoders.borrow(*guess, stop) else {
-            return Ok(None);
-        };
-        let clip = context.clocks.decode.time(open)?;
-        *guess = clip.memory().max(*guess);
-        if !loan.try_resize(*guess) {
-            continue;
+    output: &Sender<DecodedChunk<S>>,
+) -> Result<(), InputError> {
+    let (count, summary) = match &run.pipeline.source {
+        Source::Videos(videos, options) => {
+            let Some((mut clip, _memory)) = open(run, &videos[video.index].path, options, guess)?
+            else {
+                return Ok(());
+            };
+            video.start(run, clip.size(), clip.expected_samples());
+            (send_chunks(run, video, clip.samples(&run.stop), output)?, clip.into_summary())
         }
-        let clip = context.clocks.decode.time(|| clip.start())?;
-        *guess = clip.memory();
-        if loan.try_resize(*guess) {
-            break (clip, loan);
+        &Source::Pairs(PairSource { size, count, group, make }) => {
+            video.start(run, size, group);
+            let samples = (video.index * group..count).take(group).scan(None, |latest, index| {
+                *latest = Some(make(index, latest.as_ref()));
+                Some(Ok(Sample { pair: latest.clone(), colour: None }))
+            });
+            (send_chunks(run, video, samples, output)?, ClipSummary::default())
         }
     };
-    // With few videos left, each gets its part of the cores and of the memory.
-    let left = context.videos_left();
-    let (threads, part) = (context.threads / left, budget.decoders.capacity() / left);
-    if threads > 1 && part > *guess && loan.try_resize(part) {
-        let more = context.clocks.decode.time(|| clip.spread(threads, part - *guess));
-        loan.try_resize(*guess + more);
+    if let Some(count) = count {
+        video.deliver(run, count, Piece::End(summary));
     }
-    Ok(Some((clip, loan)))
+    Ok(())
 }
 
-fn read<'a>(
-    context: &Context<'a>,
-    mut clip: Clip,
-    task: &Arc<Task<'a>>,
-    send: impl Fn(Run<'a>),
-) -> Result<(), InputError> {
-    let Context { budget, stop, .. } = context;
-    let sample_bytes = budget.sample_bytes(task.size);
-    let mut first = 0;
-    while task.is_open() {
-        let length = budget.run_length(task.size);
-        let Some(mut loan) = budget.samples.borrow(length * sample_bytes, stop) else {
+/// Opens a clip with the memory to decode it, unless the run stops first.
+///
+/// Opening decodes a little already, so it begins with a loan of `guess` bytes, which is what this
+/// thread's last video needed. If the video needs more than is free, it is closed for the wait.
+/// Otherwise two decoders could each wait for the memory that the other holds.
+fn open<S: Sink>(
+    run: &Run<S>,
+    path: &Path,
+    options: &ClipOptions,
+    guess: &mut usize,
+) -> Result<Option<(Clip, Loan)>, InputError> {
+    let (budget, threads) = (&run.pipeline.budget, run.pipeline.threads);
+    while let Some(mut loan) = budget.decoders.borrow(*guess, &run.stop) {
+        let mut reserve = |bytes: usize| {
+            let is_granted = loan.try_resize(bytes.max(loan.bytes()));
+            *guess = if is_granted { bytes } else { *guess };
+            is_granted
+        };
+        // With few videos left, each gets its part of the cores and of the memory.
+        let left = run.videos_left();
+        let allowance = Allowance {
+            codec_threads: (threads / run.pipeline.source.count()).clamp(1, budget.codec_threads),
+            parallel: (threads / left, budget.decoders.capacity() / left),
+            reserve: &mut reserve,
+        };
+        match run.clocks.decode.time(|| Clip::open(path, options, allowance)) {
+            Ok(clip) => {
+                loan.try_resize(*guess);
+                return Ok(Some((clip, loan)));
+            }
+            Err(OpenError::NeedsMemory(bytes)) => *guess = bytes,
+            Err(OpenError::Input(error)) => return Err(error),
+        }
+    }
+    Ok(None)
+}
+
+/// Returns the number of samples, unless the run or the video was stopped before their end.
+fn send_chunks<S: Sink>(
+    run: &Run<S>,
+    video: &Arc<OpenVideo<S>>,
+    mut source: impl Iterator<Item = Result<Sample, InputError>>,
+    output: &Sender<DecodedChunk<S>>,
+) -> Result<Option<usize>, InputError> {
+    let (budget, mut first) = (&run.pipeline.budget, 0);
+    let sample_bytes = budget.sample_bytes(video.size());
+    while video.is_wanted() {
+        let length = budget.chunk_length(video.size());
+        let Some(mut loan) = budget.samples.borrow(length * sample_bytes, &run.stop) else {
             break;
         };
-        let samples = std::iter::from_fn(|| clip.next(stop).transpose()).take(length);
-        let samples: Vec<_> = context.clocks.decode.time(|| samples.collect::<Result<_, _>>())?;
-        // A clip that was stopped looks like one that has ended.
-        if stop.is_cancelled() {
-            break;
-        }
-        let count = samples.len();
+        let read = || source.by_ref().take(length).collect::<Result<Vec<_>, _>>();
+        let samples = run.clocks.decode.time(read)?;
+        let (count, video) = (samples.len(), Arc::clone(video));
         loan.try_resize(count * sample_bytes);
-        if count > 0 {
-            send(Run { task: Arc::clone(task), first, samples, fields: Vec::new(), loan });
+        let chunk = DecodedChunk { video, first, samples, loan, decoded_at: Instant::now() };
+        // A clip that was stopped looks like one that has ended.
+        if run.stop.is_cancelled() || (count > 0 && output.send(chunk).is_err()) {
+            break;
         }
         first += count;
         if count < length {
-            let ending = Ending { frames: clip.frames(), warning: clip.warning().map(Into::into) };
-            task.end(context, first, ending);
-            break;
+            return Ok(Some(first));
         }
     }
-    Ok(())
+    Ok(None)
 }

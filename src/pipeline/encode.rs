@@ -1,28 +1,25 @@
-//! The third stage: runs become bytes, in any order, and go to their videos.
+//! The third stage: the sink's encoders work on chunks in any order, so one video uses them all.
 
 use crossbeam_channel::Receiver;
 
-use super::VideoError;
-use super::context::Context;
-use super::task::Run;
-use crate::Error;
-use crate::output::Encoder;
+use super::Sink;
+use super::compute::ComputedChunk;
+use super::reorder::Piece;
+use super::run::Run;
+use crate::error::{Error, VideoError};
 use crate::text::shown;
 
-pub fn work<'a>(context: &Context<'a>, computed: &Receiver<Run<'a>>) -> Result<(), Error> {
-    let mut encoder = Encoder::new(&context.job.settings);
-    for Run { task, first, samples, fields, loan } in computed {
-        if context.stop.is_cancelled() || !task.is_open() {
+pub fn work<S: Sink>(run: &Run<S>, input: &Receiver<ComputedChunk<S>>) -> Result<(), Error> {
+    let mut encoder = run.sink.encoder();
+    for ComputedChunk { video, first, samples, loan } in input {
+        if run.stop.is_cancelled() || !video.is_wanted() {
             continue;
         }
-        let mut fields = fields.into_iter();
-        let encoded = (samples.into_iter())
-            .map(|sample| encoder.encode(fields.next().as_ref(), sample.colour.as_ref()));
-        match context.clocks.encode.time(|| encoded.collect()) {
-            Ok(encoded) => task.write(context, first, encoded, loan),
-            Err(error) => {
-                let text = format!("cannot encode {}: {error}", shown(&task.video.path));
-                task.fail(context, VideoError::Other(text));
+        match run.clocks.encode.time(|| samples.into_iter().map(&mut encoder).collect()) {
+            Ok(encoded) => video.deliver(run, first, Piece::Samples(encoded, loan)),
+            Err(cause) => {
+                let path = shown(run.pipeline.source.path(video.index));
+                video.fail(run, VideoError::Other(format!("cannot encode {path}: {cause}")));
             }
         }
     }

@@ -1,147 +1,128 @@
-//! Runs a [`Job`]: decoders, engines and encoders, each on threads of their own.
+//! The one pipeline, which every command and every function that computes flow runs.
 //!
 //! ```text
-//! videos ─▶ decode ─▶ Queue ─▶ compute ─▶ channel ─▶ encode ─▶ Task (in order) ─▶ files
+//! Source ─▶ decode ═DecodedChunk═▶ compute ═ComputedChunk═▶ encode ─▶ reorder ─▶ Sink
 //! ```
 //!
-//! What travels is a [`Run`](task::Run) of one video's consecutive samples. It carries its share
-//! of the memory [`Budget`](budget::Budget) from before it is decoded until it is written, which
-//! bounds every queue at once.
+//! Each `═▶` is a bounded channel. A chunk is a few consecutive samples of one video. It holds its
+//! part of the memory [`Budget`] from before it is decoded until it is written, because a count of
+//! messages alone cannot bound frames of mixed sizes. Nothing here knows a format or an algorithm.
 
-mod admit;
-mod bench;
+mod batch;
 mod budget;
+mod clocks;
 mod compute;
-mod context;
 mod decode;
-mod device;
 mod encode;
-mod engines;
 mod memory;
-mod queue;
-mod report;
-mod stages;
-mod stream;
-mod task;
+mod reorder;
+mod run;
+mod sink;
 
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crossbeam_channel::{Receiver, RecvTimeoutError};
+use crossbeam_channel::bounded;
 
-use self::admit::Backlog;
-pub(crate) use self::bench::{Bench, bench};
-use self::context::{Context, Message};
-pub use self::device::Device;
-pub use self::engines::Engines;
-use self::queue::Queue;
-pub use self::report::{Event, Progress, Status, Summary, VideoError, VideoReport};
-pub use self::stages::{GpuUse, Stages};
-pub use self::stream::VideoFlow;
-use crate::flow::Cancel;
-use crate::{Error, Job, input, output};
+use self::batch::Batcher;
+pub use self::budget::Budget;
+pub use self::clocks::{GpuUse, Stages, Timings};
+pub use self::memory::container_limit;
+use self::run::Run;
+pub use self::sink::{Admission, ComputedSample, Sink};
+use crate::engines::Engines;
+use crate::error::Error;
+use crate::flow::{Cancel, FieldKind, Pair, Size};
+use crate::input::ClipOptions;
+use crate::input::find::Video;
 
-/// How often progress is reported, and how long any wait goes without a look at the stop flag.
-const TICK: Duration = Duration::from_millis(50);
+/// The longest time for which any wait goes without looking whether the run was stopped.
+pub const TICK: Duration = Duration::from_millis(50);
+/// The most chunks in a channel. With frames of an ordinary size, the budget is reached first.
+const CHANNEL_CHUNKS: usize = 256;
 
-/// Does `job`, and tells `observe` about it on the calling thread.
-///
-/// A video that fails does not fail the run: it gets an [`Event::Video`] with the cause and counts
-/// in [`Summary::failed`]. After an error, finished videos stay, and the same job resumes.
-pub fn run(job: &Job, cancel: &Cancel, observe: impl FnMut(Event<'_>)) -> Result<Summary, Error> {
-    let started = Instant::now();
-    job.validate().map_err(Error::Usage)?;
-    let videos = job
-        .inputs
-        .find(job.output.root(), &|name| job.output.distinction(name))
-        .map_err(Error::Usage)?;
-    let mut destination = output::destination(job);
-    destination.expect_videos(job.inputs.kind, &videos);
-    if !job.dry_run {
-        destination.prepare().map_err(Error::unwritable)?;
-    }
-    input::use_calling_thread();
-
-    let (sender, messages) = crossbeam_channel::unbounded();
-    let context = Context::new(job, videos.len(), destination.as_ref(), sender);
-    let backlog = Backlog::new(&videos);
-    let mut summary = thread::scope(|scope| {
-        context.spawn(scope, "pipeline", || run_stages(&context, &backlog));
-        relay(&context, &messages, cancel, observe)
-    });
-    summary.stages = context.clocks.stages(summary.done);
-    summary.seconds = started.elapsed().as_secs_f64();
-    summary.gpu_use = context.clocks.gpu_use(summary.seconds);
-    context.into_result().map(|()| summary)
+/// Where the frames come from. A sink knows each video by its index.
+pub enum Source<'a> {
+    Videos(&'a [Video], ClipOptions),
+    Pairs(PairSource<'a>),
 }
 
-/// Creates every stage, and returns when all have ended.
-fn run_stages<'a>(context: &Context<'a>, backlog: &Backlog<'a>) -> Result<(), Error> {
-    let _ended = context.announce_end();
-    let Job { settings, resources, dry_run, .. } = context.job;
-    let queue = &Queue::default();
-    thread::scope(|scope| {
-        let (to_encoders, computed) = crossbeam_channel::unbounded();
-        for _ in 0..context.decoders() {
-            let (feed, to_encoders) = (queue.feed(), to_encoders.clone());
-            context.spawn(scope, "decode", move || {
-                decode::work(context, backlog, |run| match settings.flow {
-                    Some(_) => feed.push(run),
-                    None => drop(to_encoders.send(run)),
-                })
-            });
+/// Pairs of one size whose frames are in memory already.
+#[derive(Clone, Copy)]
+pub struct PairSource<'a> {
+    pub size: Size,
+    pub count: usize,
+    /// So many consecutive pairs take the place of a video, and are made by one thread.
+    pub group: usize,
+    pub make: &'a MakePair<'a>,
+}
+
+/// Makes the pair with this index. It is given the group's previous pair, to share a frame with.
+type MakePair<'a> = dyn Fn(usize, Option<&Pair>) -> Pair + Sync + 'a;
+
+impl Source<'_> {
+    fn count(&self) -> usize {
+        match self {
+            Self::Videos(videos, _) => videos.len(),
+            Self::Pairs(pairs) => pairs.count.div_ceil(pairs.group),
         }
-        for _ in 0..context.threads {
-            let computed = computed.clone();
-            context.spawn(scope, "encode", move || encode::work(context, &computed));
+    }
+
+    fn path(&self, index: usize) -> &Path {
+        match self {
+            Self::Videos(videos, _) => &videos[index].path,
+            Self::Pairs(_) => Path::new("the frames"),
         }
-        // Opening a GPU takes a while, which the decoders are already using.
-        if let Some(method) = settings.flow.filter(|_| !dry_run) {
-            context.guard("device", || {
-                let engines = Engines::open(method, resources, &context.stop)?;
-                context.announce(&engines);
-                let count = engines.count();
-                for engine in engines.into_parts() {
-                    let to_encoders = to_encoders.clone();
-                    context.spawn(scope, "flow", move || {
-                        compute::work(context, engine, count, queue, &to_encoders)
-                    });
+    }
+}
+
+pub struct Pipeline<'a> {
+    pub source: Source<'a>,
+    /// The form of the flow, or `None` if only the frames are wanted.
+    pub field: Option<FieldKind>,
+    /// The most threads that decode, and the number that encode.
+    pub threads: usize,
+    pub budget: Budget,
+}
+
+impl Pipeline<'_> {
+    /// Passes all of the source to `sink`, and returns when every thread has ended.
+    ///
+    /// `engines` is called if flow is wanted, once the decoders have started: opening a GPU takes
+    /// a while, which they put to use. `cancel` stops this call alone, and leaves the engines usable.
+    pub fn run<E: Deref<Target = Engines>>(
+        &self,
+        engines: impl FnOnce(&Cancel) -> Result<E, Error>,
+        sink: &impl Sink,
+        cancel: &Cancel,
+    ) -> Result<Timings, Error> {
+        let run = &Run::new(self, sink, cancel.child());
+        thread::scope(|scope| {
+            let (to_compute, decoded) = bounded(CHANNEL_CHUNKS);
+            let (to_encode, computed) = bounded(CHANNEL_CHUNKS);
+            for output in vec![to_compute; self.threads.min(self.source.count())] {
+                run.spawn(scope, "decode", move || decode::work(run, &output));
+            }
+            for input in vec![computed; self.threads] {
+                run.spawn(scope, "encode", move || encode::work(run, &input));
+            }
+            run.guard("flow", move || {
+                let Some(kind) = self.field else {
+                    return compute::pass_on(&decoded, &to_encode);
+                };
+                let (engines, batcher) = (engines(&run.stop)?, Arc::new(Batcher::new(decoded)));
+                self.budget.divide(engines.gpus());
+                run.clocks.set_engines(&engines);
+                for worker in compute::workers(run, &engines, kind) {
+                    let (input, output) = (Arc::clone(&batcher), to_encode.clone());
+                    run.spawn(scope, "flow", move || worker.work(&input, &output));
                 }
                 Ok(())
             });
-        }
-    });
-    Ok(())
-}
-
-/// Passes the stages' messages to `observe`, and `cancel` to the stages, until they have ended.
-fn relay(
-    context: &Context,
-    messages: &Receiver<Message>,
-    cancel: &Cancel,
-    mut observe: impl FnMut(Event<'_>),
-) -> Summary {
-    // If `observe` panics, the stages must not go on for hours before that shows.
-    let _stop = context.stop_on_drop();
-    let mut summary = Summary::new(context.videos);
-    let mut next_tick = Instant::now();
-    loop {
-        if cancel.is_cancelled() {
-            context.abort(Error::Interrupted);
-        }
-        if Instant::now() >= next_tick {
-            observe(Event::Progress(context.progress(&summary)));
-            next_tick = Instant::now() + TICK;
-        }
-        match messages.recv_deadline(next_tick) {
-            Ok(Message::Notice(text)) => observe(Event::Notice(&text)),
-            Ok(Message::Device(name)) => summary.device = name,
-            Ok(Message::Video(report)) => {
-                summary.count(&report);
-                observe(Event::Video(&report));
-            }
-            Ok(Message::Ended) | Err(RecvTimeoutError::Disconnected) => return summary,
-            Err(RecvTimeoutError::Timeout) => {}
-        }
+        });
+        run.result()
     }
 }

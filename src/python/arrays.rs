@@ -2,7 +2,6 @@
 
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex};
-use std::thread;
 
 use numpy::ndarray::{ArrayD, IxDyn};
 use numpy::{IntoPyArray, PyArrayDyn};
@@ -12,20 +11,18 @@ use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 
 use crate::flow::{Cancel, Field, FieldKind, Flow, Frame, Pair, Plane, Size};
+use crate::pipeline::PairSource;
 use crate::sync::lock;
 use crate::{Engines, Error};
 
-/// One thread copies a few GB/s, and a GPU can deliver 20.
-const WRITERS_PER_GPU: usize = 8;
-
 /// Grey or RGB frames of one size, one after the other. There are at least two.
-pub struct Frames<'a> {
+pub struct FrameArray<'a> {
     pub bytes: &'a [u8],
     pub count: usize,
     pub size: Size,
 }
 
-impl Frames<'_> {
+impl FrameArray<'_> {
     fn grey(&self, index: usize) -> Frame {
         let length = self.bytes.len() / self.count;
         let bytes = &self.bytes[index * length..][..length];
@@ -43,24 +40,24 @@ impl Frames<'_> {
         Plane::new(self.size, grey)
     }
 
-    fn pairs(&self, first: usize, count: usize) -> Vec<Pair> {
-        let frames: Vec<_> = (first..=first + count).map(|i| Arc::new(self.grey(i))).collect();
-        frames.windows(2).map(|two| Pair { a: two[0].clone(), b: two[1].clone() }).collect()
+    fn pair(&self, index: usize, previous: Option<&Pair>) -> Pair {
+        let a = previous.map_or_else(|| Arc::new(self.grey(index)), |pair| Arc::clone(&pair.b));
+        Pair { a, b: Arc::new(self.grey(index + 1)) }
     }
 }
 
 /// Fields of one size as NumPy holds them, with `[u, v]` for each pixel.
-pub struct Fields {
+pub struct FlowArray {
     vectors: Vec<[f32; 2]>,
     size: Size,
 }
 
-impl Fields {
-    pub fn with_room(size: Size, pairs: usize) -> PyResult<Self> {
+impl FlowArray {
+    /// An empty array with the memory for so many `pairs`. The error is a message.
+    pub fn with_room(size: Size, pairs: usize) -> Result<Self, String> {
         let mut vectors = Vec::new();
-        vectors.try_reserve_exact(size.area().saturating_mul(pairs)).map_err(|_| {
-            PyMemoryError::new_err(format!("there is no memory for {pairs} fields of {size}"))
-        })?;
+        let reserved = vectors.try_reserve_exact(size.area().saturating_mul(pairs));
+        reserved.map_err(|_| format!("there is no memory for {pairs} fields of {size}"))?;
         prefer_huge_pages(vectors.spare_capacity_mut());
         Ok(Self { vectors, size })
     }
@@ -70,9 +67,9 @@ impl Fields {
     }
 
     /// The flow of each frame to the next. It ends early, with an error, when `stop` is used.
-    pub fn compute(engines: &Engines, frames: &Frames<'_>, stop: &Cancel) -> PyResult<Self> {
+    pub fn compute(engines: &Engines, frames: &FrameArray<'_>, stop: &Cancel) -> PyResult<Self> {
         let (pairs, area) = (frames.count - 1, frames.size.area());
-        let mut fields = Self::with_room(frames.size, pairs)?;
+        let mut fields = Self::with_room(frames.size, pairs).map_err(PyMemoryError::new_err)?;
         let places = &mut fields.vectors.spare_capacity_mut()[..pairs * area];
         fill(places, engines, frames, stop)?;
         // SAFETY: `fill` has succeeded, so it has written all of these elements.
@@ -103,52 +100,29 @@ fn prefer_huge_pages(place: &mut Place) {
     }
 }
 
-/// Writes every element of `places`, unless it fails. The engines' threads leave that to others,
-/// so that they can start on their next batch.
+/// Writes every element of `places`, unless it fails.
 fn fill(
     places: &mut Place,
     engines: &Engines,
-    frames: &Frames<'_>,
+    frames: &FrameArray<'_>,
     stop: &Cancel,
 ) -> Result<(), Error> {
-    let (pairs, area) = (frames.count - 1, frames.size.area());
-    // Each engine gets the same number of batches, of the same length.
-    let rounds = pairs.div_ceil(engines.batch_size(frames.size) * engines.count());
-    let length = pairs.div_ceil(rounds * engines.count());
-    let batches = Mutex::new(places.chunks_mut(length * area).enumerate());
-    let (sender, computed) = crossbeam_channel::bounded::<(Field, &mut Place)>(2 * length);
-    thread::scope(|scope| {
-        for _ in 0..(WRITERS_PER_GPU * engines.gpus()).clamp(1, pairs) {
-            let computed = computed.clone();
-            scope.spawn(move || computed.iter().for_each(|(field, place)| write(field, place)));
-        }
-        drop(computed);
-        let batches = &batches;
-        Ok(engines.share(pairs.div_ceil(length), move |engine, _| {
-            stop.check()?;
-            let (index, places) = lock(batches).next().expect("there is a batch for each call");
-            let batch = frames.pairs(index * length, places.len() / area);
-            let fields = engine.compute(&batch, FieldKind::Float)?;
-            assert_eq!(fields.len(), batch.len());
-            for work in fields.into_iter().zip(places.chunks_mut(area)) {
-                sender.send(work).expect("the writers outlive the engines' work");
-            }
-            Ok(())
-        })?)
-    })
+    let (count, size) = (frames.count - 1, frames.size);
+    // Each group is one batch, so several threads convert frames at once.
+    let group = engines.even_batch(size, count);
+    let source = PairSource { size, count, group, make: &|index, last| frames.pair(index, last) };
+    let places: Vec<_> = places.chunks_mut(size.area()).map(Some).map(Mutex::new).collect();
+    let take =
+        |index: usize, field| write(field, lock(&places[index]).take().expect("a pair comes once"));
+    engines.compute_each(source, group, FieldKind::Float, take, stop)?;
+    assert!(places.iter().all(|place| lock(place).is_none()));
+    Ok(())
 }
 
 fn write(field: Field, place: &mut Place) {
-    let flow = float(field);
+    let flow = field.into_float();
     assert_eq!(flow.size().area(), place.len());
     for ((to, &u), &v) in place.iter_mut().zip(flow.u.samples()).zip(flow.v.samples()) {
         to.write([u, v]);
-    }
-}
-
-pub fn float(field: Field) -> Flow {
-    match field {
-        Field::Float(flow) => flow,
-        Field::Bytes(_) => unreachable!("only floats are asked for"),
     }
 }

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use numpy::PyArrayDyn;
+use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 
-use super::TICK;
-use super::arrays::Fields;
+use super::arrays::FlowArray;
 use super::errors::{ReadError, UsageError};
+use crate::pipeline::TICK;
 use crate::text::shown;
 
 #[pyfunction]
@@ -25,7 +26,8 @@ pub fn load(
     let fields = py.detach(|| {
         let mut stored = crate::read_flow(&path, bound)?;
         let first = stored.next().ok_or_else(|| unusable("it holds no flow"))??;
-        let mut fields = Fields::with_room(first.size(), stored.pairs())?;
+        let mut fields =
+            FlowArray::with_room(first.size(), stored.pairs()).map_err(PyMemoryError::new_err)?;
         fields.push(&first);
         let mut looked = Instant::now();
         for flow in stored {
@@ -36,7 +38,7 @@ pub fn load(
             }
             fields.push(&flow);
             if looked.elapsed() > TICK {
-                Python::attach(|py| py.check_signals())?;
+                super::engine::check_signals()?;
                 looked = Instant::now();
             }
         }

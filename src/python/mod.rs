@@ -9,15 +9,11 @@ mod fork;
 mod load;
 
 use std::ffi::OsString;
-use std::time::Duration;
 
 use pyo3::prelude::*;
 
 use crate::flow::Cancel;
 use crate::{Event, cli};
-
-/// How often a waiting call looks for Ctrl-C.
-const TICK: Duration = Duration::from_millis(50);
 
 /// Fresh pages for each field would cost more than a GPU needs to compute it. The command tunes
 /// malloc to keep freed memory, but here malloc belongs to another program.
@@ -28,11 +24,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     crate::input::use_calling_thread();
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
-    module.add_class::<engine::Engine>()?;
-    module.add_class::<engine::Video>()?;
+    module.add_class::<engine::PythonEngine>()?;
+    module.add_class::<engine::PythonVideo>()?;
     module.add_function(wrap_pyfunction!(check_job, module)?)?;
     module.add_function(wrap_pyfunction!(extract, module)?)?;
     module.add_function(wrap_pyfunction!(load::load, module)?)?;
+    module.add_function(wrap_pyfunction!(fork::pause_decoding, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }
 
@@ -47,7 +44,7 @@ fn check_job(arguments: Vec<OsString>) -> PyResult<()> {
 #[pyfunction]
 fn extract(py: Python<'_>, arguments: Vec<OsString>, on_video: Py<PyAny>) -> PyResult<String> {
     let job = cli::keywords::job(arguments)?;
-    let _decoding = fork::Decoding::begin()?;
+    let _decoding = fork::Extracting::begin()?;
     let (cancel, mut raised) = (Cancel::default(), None);
     let tell = |py: Python<'_>, event: Event<'_>| match event {
         Event::Notice(text) => errors::warn(py, text),

@@ -173,7 +173,10 @@ fn a_failed_video_leaves_no_files() {
 fn files_of_a_longer_video_are_kept_with_a_warning() {
     let scratch = Scratch::with_clips(&["a.y4m"]);
     scratch.write("o/x_00004.jpg", "older");
-    scratch.run("-f a.y4m -x o/x -y o/y -i o/i").succeeds().says("x_00004.jpg and any others");
+    scratch
+        .run("-f a.y4m -x o/x -y o/y -i o/i")
+        .succeeds()
+        .says("x_00004.jpg is left from an earlier run");
     scratch.write("p/y_00000.jpg", "older");
     scratch.run("-f a.y4m -x p/x -y p/y -i p/i --strict").exits(1).says("p/y_00000.jpg");
     assert_eq!(scratch.names("p"), ["y_00000.jpg"]);

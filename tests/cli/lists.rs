@@ -4,6 +4,8 @@ use crate::scratch::Scratch;
 
 crate::trials![
     every_form_of_list_gives_the_same_videos,
+    windows_1252_is_not_taken_for_another_code_page,
+    a_list_that_cannot_be_decoded_is_refused,
     kinetics_tables_name_their_files_in_parts,
     paths_are_tried_here_then_beside_the_list,
     a_path_outside_gets_its_stem_as_its_name,
@@ -37,6 +39,7 @@ fn every_form_of_list_gives_the_same_videos() {
         "id\tFile Name\n0\tair drumming/é 1.mp4\n1\t#20_a;b&c.avi\n2\t-x/v.avi\n",
         "sep=,\rvideo\rair drumming/é 1.mp4\r#20_a;b&c.avi\r-x/v.avi\r",
         "air drumming/e\u{301} 1.mp4\n#20_a;b&c.avi\n-x/v.avi\n",
+        "0,\"air drumming/é 1.mp4\",\"a, b\"\n1;\"#20_a;b&c.avi\"\n2|-x/v.avi|c\n",
         windows,
     ];
     let encoded = [
@@ -49,6 +52,25 @@ fn every_form_of_list_gives_the_same_videos() {
         assert_eq!(names(&scratch, &list, ""), expected, "{}", String::from_utf8_lossy(&list));
     }
     scratch.extract("list.txt -o out").counts(3, 0, 0);
+}
+
+fn windows_1252_is_not_taken_for_another_code_page() {
+    for name in ["è", "crème brûlée", "Ærø på ø", "año", "São João", "Größe", "£5 – it’s", "Œ½µ"]
+    {
+        let scratch = Scratch::with_clips(&[&format!("{name}.mp4")]);
+        let list = encoding_rs::WINDOWS_1252.encode(&format!("{name}.mp4\r\n")).0.into_owned();
+        assert_eq!(names(&scratch, list, ""), [name]);
+    }
+}
+
+fn a_list_that_cannot_be_decoded_is_refused() {
+    let scratch = Scratch::with_clips(&["a.mp4"]);
+    let cut = &utf16("\u{feff}a.mp4\n", u16::to_le_bytes)[..13];
+    for list in [cut, b"\xef\xbb\xbfa.mp4\n\xe9.mp4\n", &utf16("a.mp4\n", u16::to_le_bytes)] {
+        scratch.write("list.txt", list);
+        let outcome = scratch.extract("list.txt -o out").exits(2);
+        outcome.says("list.txt: it cannot be decoded as text. Save it as UTF-8");
+    }
 }
 
 fn kinetics_tables_name_their_files_in_parts() {

@@ -8,12 +8,14 @@ mod algorithms;
 mod classic;
 mod clips;
 mod commands;
+mod decoders;
 mod errors;
 mod extract;
 mod faults;
 mod folders;
 mod gpu;
 mod index;
+mod library;
 mod lists;
 mod memory;
 mod openmmlab;
@@ -94,12 +96,14 @@ fn main() -> std::process::ExitCode {
         algorithms::trials,
         classic::trials,
         commands::trials,
+        decoders::trials,
         errors::trials,
         extract::trials,
         faults::trials,
         folders::trials,
         gpu::trials,
         index::trials,
+        library::trials,
         lists::trials,
         memory::trials,
         openmmlab::trials,

@@ -15,20 +15,22 @@ crate::trials![
 /// include this process's memory, so the child is watched instead.
 fn watched(scratch: &Scratch, line: &str) -> (Outcome, usize) {
     let mut child = scratch.extract_command(line).spawn().unwrap();
-    let mut peak = 0;
+    let mut peak = None;
     while child.try_wait().unwrap().is_none() {
         let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
         let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        peak = kib.map_or(peak, |kib| kib.trim().parse::<usize>().unwrap() >> 10);
+        peak = kib.map(|kib| kib.trim().parse::<usize>().unwrap() >> 10).or(peak);
         thread::sleep(Duration::from_millis(2));
     }
-    (Outcome::wait(child), peak)
+    (Outcome::wait(child), peak.expect("the peak was read at least once"))
 }
 
 /// The program's own MiB, which depend on the libraries that it loads.
 fn at_rest(scratch: &Scratch) -> usize {
     scratch.ffmpeg("-f lavfi -i color=s=64x48:d=4 small.mp4");
-    watched(scratch, "small.mp4 -o rest --threads 1").1
+    let (outcome, peak) = watched(scratch, "small.mp4 -o rest --threads 1");
+    outcome.succeeds();
+    peak
 }
 
 fn workers_with_many_reference_pictures_stay_within_the_limit() {

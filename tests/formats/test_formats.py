@@ -195,3 +195,26 @@ def test_memory_does_not_grow_with_the_video(tmp_path, kind):
         for n in [200, 2000]
     )
     assert long < short + 4
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+def test_an_array_with_any_valid_header_is_shown(tmp_path, version):
+    extract(tmp_path / "out", "--format npy")
+    flow = np.load(tmp_path / "out/pan.npy")
+    with (tmp_path / "saved.npy").open("wb") as file:
+        np.lib.format.write_array(file, flow, version)
+    header = b'{"shape":(5,64,96,2,),"fortran_order":False,"descr":"<f4"}\n'
+    start = b"\x93NUMPY\x01\x00" + len(header).to_bytes(2, "little")
+    (tmp_path / "terse.npy").write_bytes(start + header + flow.tobytes())
+    pictures = set()
+    for name in ["out/pan.npy", "saved.npy", "terse.npy"]:
+        run("show", tmp_path / name, "-o", tmp_path / "preview.png")
+        pictures.add((tmp_path / "preview.png").read_bytes())
+    assert len(pictures) == 1
+
+
+def test_an_array_in_another_order_is_not_misread(tmp_path):
+    for array in [np.ones((2, 8, 8, 2), "f4", order="F"), np.ones((2, 8, 8, 2), ">f4")]:
+        np.save(tmp_path / "a.npy", array)
+        with pytest.raises(subprocess.CalledProcessError):
+            run("show", tmp_path / "a.npy", "-o", tmp_path / "preview.png")

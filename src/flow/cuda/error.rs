@@ -12,11 +12,11 @@ use crate::flow::{ParamError, Size};
 pub(super) type CudaResult<T> = Result<T, CudaError>;
 
 /// The driver's answer to a call that failed.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct DriverCode(pub(crate) CUresult);
 
 /// Why a GPU cannot be used, or failed.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum CudaError {
     /// The driver's library is not installed.

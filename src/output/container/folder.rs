@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::{Reader, Writer};
-use crate::output::publish::write_file;
+use super::{ContainerReader, ContainerWriter};
+use crate::output::store::publish::write_file;
 
 pub struct Folder {
     pub path: PathBuf,
     pub fsync: bool,
 }
 
-impl Writer for Folder {
+impl ContainerWriter for Folder {
     fn add(&mut self, name: &Path, bytes: &[u8]) -> io::Result<()> {
         write_file(&self.path.join(name), bytes, self.fsync)
     }
@@ -21,7 +21,7 @@ impl Writer for Folder {
     }
 }
 
-impl Reader for Folder {
+impl ContainerReader for Folder {
     fn names(&mut self) -> io::Result<Vec<PathBuf>> {
         fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name().into())).collect()
     }

@@ -13,7 +13,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{NewFile, Reader, Writer, invalid, little_endian, no_entry, read_at};
+use super::{ContainerReader, ContainerWriter, NewFile, invalid, little_endian, no_entry, read_at};
 use crate::flow::Size;
 use crate::output::{Coding, Dtype};
 use crate::text::{bytes_of, path_of};
@@ -58,7 +58,7 @@ fn data_set_header(address: u64, size: Size) -> Vec<u8> {
     object_header(&[(1, space), (3, float), (5, no_fill_value), (8, contiguous)])
 }
 
-pub struct H5Writer {
+pub struct H5ContainerWriter {
     file: NewFile,
     size: Size,
     /// The local heap: the empty name, and then each data set's, padded with zeros.
@@ -67,7 +67,7 @@ pub struct H5Writer {
     starts: Vec<u32>,
 }
 
-impl H5Writer {
+impl H5ContainerWriter {
     pub(super) fn new(mut file: NewFile, size: Size) -> io::Result<Self> {
         file.write_all(&[0; FIRST as usize])?;
         Ok(Self { file, size, heap: vec![0; 8], starts: Vec::new() })
@@ -105,7 +105,7 @@ fn name_at(heap: &[u8], start: u64) -> &[u8] {
     rest.split(|&byte| byte == 0).next().unwrap_or_default()
 }
 
-impl Writer for H5Writer {
+impl ContainerWriter for H5ContainerWriter {
     fn add(&mut self, name: &Path, bytes: &[u8]) -> io::Result<()> {
         if self.starts.len() == 65_534 * NODE_ENTRIES {
             return Err(invalid("the limit for h5 is 8 million pairs a video"));
@@ -133,8 +133,8 @@ impl Writer for H5Writer {
     }
 }
 
-/// Reads what [`H5Writer`] has written, and no other HDF5.
-pub struct H5Reader {
+/// Reads what [`H5ContainerWriter`] has written, and no other HDF5.
+pub struct H5ContainerReader {
     file: File,
     size: Size,
     addresses: HashMap<PathBuf, u64>,
@@ -149,7 +149,7 @@ fn number<const N: usize>(bytes: &[u8], offset: usize) -> u64 {
     bytes[offset..][..N].iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
-impl H5Reader {
+impl H5ContainerReader {
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
         let marked = |address, length, mark: &[u8]| {
@@ -179,7 +179,7 @@ impl H5Reader {
     }
 }
 
-impl Reader for H5Reader {
+impl ContainerReader for H5ContainerReader {
     fn names(&mut self) -> io::Result<Vec<PathBuf>> {
         Ok(self.addresses.keys().cloned().collect())
     }

@@ -1,5 +1,5 @@
-//! What holds the entries of a video: a folder, an archive or an array. Each kind is written as a
-//! stream, in memory that does not grow with the video, and can be read back by name.
+//! What holds the entries of a video: a folder, an archive or an array. Each kind is written from
+//! start to end without keeping the entries in memory, and can be read back by name.
 
 mod folder;
 mod h5;
@@ -14,8 +14,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::publish::close_file;
-use super::{Coding, Kind};
+use super::store::publish::close_file;
+use super::{Coding, SeriesKind};
 use crate::flow::Size;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,13 +28,13 @@ pub enum Container {
     H5,
 }
 
-pub trait Writer: Send {
+pub trait ContainerWriter: Send {
     fn add(&mut self, name: &Path, bytes: &[u8]) -> io::Result<()>;
 
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
 
-pub trait Reader: Send {
+pub trait ContainerReader: Send {
     /// The names of all entries, in any order.
     fn names(&mut self) -> io::Result<Vec<PathBuf>>;
 
@@ -59,27 +59,32 @@ impl Container {
         }
     }
 
-    pub fn open(self, path: &Path) -> io::Result<Box<dyn Reader>> {
+    pub fn open(self, path: &Path) -> io::Result<Box<dyn ContainerReader>> {
         Ok(match self {
             Self::Folder => Box::new(folder::Folder { path: path.into(), fsync: false }),
             Self::Zip => Box::new(zip::ZipReader::open(path)?),
             Self::Tar => Box::new(tar::TarReader::open(path)?),
             Self::Npy => Box::new(npy::NpyReader::open(path)?),
-            Self::H5 => Box::new(h5::H5Reader::open(path)?),
+            Self::H5 => Box::new(h5::H5ContainerReader::open(path)?),
         })
     }
 }
 
 /// The container at `path` for entries of this `kind` from frames of this `size`. A folder must
 /// exist already.
-pub fn create(kind: Kind, path: &Path, size: Size, fsync: bool) -> io::Result<Box<dyn Writer>> {
+pub fn create(
+    kind: SeriesKind,
+    path: &Path,
+    size: Size,
+    fsync: bool,
+) -> io::Result<Box<dyn ContainerWriter>> {
     let file = || NewFile::create(path, fsync);
     Ok(match kind.container {
         Container::Folder => Box::new(folder::Folder { path: path.into(), fsync }),
-        Container::Zip => Box::new(zip::ZipWriter::new(file()?, path.parent().unwrap_or(path))),
+        Container::Zip => Box::new(zip::ZipWriter::new(file()?)),
         Container::Tar => Box::new(tar::TarWriter::new(file()?)),
         Container::Npy => Box::new(npy::NpyWriter::new(file()?, kind, size)?),
-        Container::H5 => Box::new(h5::H5Writer::new(file()?, size)?),
+        Container::H5 => Box::new(h5::H5ContainerWriter::new(file()?, size)?),
     })
 }
 

@@ -1,13 +1,13 @@
-//! A NumPy array, in version 1.0 of its format, with one entry in each row.
+//! A NumPy array with one entry in each row. It is written in version 1.0 of the format.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use super::{NewFile, Reader, Writer, invalid, no_entry, read_at};
+use super::{ContainerReader, ContainerWriter, NewFile, invalid, no_entry, read_at};
 use crate::flow::Size;
 use crate::output::format::I3D_CROP;
-use crate::output::{Coding, Dtype, Kind, Stream};
+use crate::output::{Coding, Dtype, Product, SeriesKind};
 
 const MARK: &[u8] = b"\x93NUMPY\x01\x00";
 /// Room for any shape, since the number of rows is known last.
@@ -23,14 +23,14 @@ fn element(coding: Coding) -> (&'static str, u64) {
 }
 
 #[derive(Clone, Copy)]
-struct Shape {
+struct ArrayShape {
     coding: Coding,
     rows: usize,
     size: Size,
     channels: usize,
 }
 
-impl Shape {
+impl ArrayShape {
     fn header(&self) -> Vec<u8> {
         let Self { coding, rows, size: Size { width, height }, channels } = *self;
         let (name, batch) = (element(coding).0, if coding == Coding::I3d { "1, " } else { "" });
@@ -41,21 +41,21 @@ impl Shape {
         [MARK, &(length as u16).to_le_bytes(), text.as_bytes()].concat()
     }
 
-    /// The shape whose header is exactly `header`. NumPy itself writes such headers too.
-    fn parse(header: &[u8]) -> Option<Self> {
-        let text = str::from_utf8(header.get(MARK.len() + 2..)?).ok()?;
-        let sides = text.split_once('(')?.1.split_once(')')?.0.split(", ");
-        let sides: Vec<u32> = sides.map(|side| side.parse().ok()).collect::<Option<_>>()?;
-        let [rows, height, width, channels] = sides.last_chunk()?.map(|side| side as usize);
-        let size = Size::new(width, height);
-        let raw = [Dtype::F32, Dtype::F16, Dtype::U8].map(Coding::Raw);
-        let shapes = raw.into_iter().chain([Coding::I3d]).map(|coding| Self {
-            coding,
-            rows,
-            size,
-            channels,
-        });
-        shapes.into_iter().find(|shape| shape.header() == header)
+    /// The shape in a header, if it is that of an array which we could have written.
+    fn of(header: &npyz::NpyHeader) -> Option<Self> {
+        let (codings, [rows, height, width, channels]) = match *header.shape() {
+            [1, t, h, w, c] => (vec![Coding::I3d], [t, h, w, c]),
+            [t, h, w, c] => {
+                ([Dtype::F32, Dtype::F16, Dtype::U8].map(Coding::Raw).into(), [t, h, w, c])
+            }
+            _ => return None,
+        };
+        let name = header.dtype().descr();
+        let coding = codings.into_iter().find(|&coding| name.contains(element(coding).0))?;
+        let side = |side| u32::try_from(side).ok().map(|side| side as usize);
+        let (size, is_plain) = (Size::new(side(width)?, side(height)?), name.starts_with('\''));
+        let shape = Self { coding, rows: side(rows)?, size, channels: side(channels)? };
+        (is_plain && header.order() == npyz::Order::C && shape.row_bytes() > 0).then_some(shape)
     }
 
     fn row_bytes(&self) -> u64 {
@@ -65,19 +65,19 @@ impl Shape {
 
 pub struct NpyWriter {
     file: NewFile,
-    shape: Shape,
+    shape: ArrayShape,
 }
 
 impl NpyWriter {
-    pub(super) fn new(mut file: NewFile, kind: Kind, size: Size) -> io::Result<Self> {
+    pub(super) fn new(mut file: NewFile, kind: SeriesKind, size: Size) -> io::Result<Self> {
         file.write_all(&[0; HEADER_BYTES])?;
         let size = if kind.coding == Coding::I3d { I3D_CROP } else { size };
-        let channels = if kind.stream == Stream::Image { 3 } else { 2 };
-        Ok(Self { file, shape: Shape { coding: kind.coding, rows: 0, size, channels } })
+        let channels = if kind.product == Product::Image { 3 } else { 2 };
+        Ok(Self { file, shape: ArrayShape { coding: kind.coding, rows: 0, size, channels } })
     }
 }
 
-impl Writer for NpyWriter {
+impl ContainerWriter for NpyWriter {
     fn add(&mut self, _: &Path, bytes: &[u8]) -> io::Result<()> {
         self.shape.rows += 1;
         self.file.write_all(bytes)
@@ -90,24 +90,27 @@ impl Writer for NpyWriter {
 
 pub struct NpyReader {
     file: File,
-    shape: Shape,
+    shape: ArrayShape,
+    /// Where the numbers start.
+    start: u64,
 }
 
 impl NpyReader {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
-        let shape = Shape::parse(&read_at(&file, 0, HEADER_BYTES as u64)?);
-        let shape = shape.filter(|shape| shape.row_bytes() > 0);
-        let shape = shape.ok_or_else(|| invalid("it is not an array of the kind that we write"))?;
-        let data = file.metadata()?.len() - HEADER_BYTES as u64;
+        let mut file = File::open(path)?;
+        let header = npyz::NpyHeader::from_reader(&file).ok();
+        let unknown = "it is not a T×H×W×2 array of little-endian f32, f16 or u8 in C order";
+        let shape = header.as_ref().and_then(ArrayShape::of).ok_or_else(|| invalid(unknown))?;
+        let start = file.stream_position()?;
+        let data = file.metadata()?.len() - start;
         if shape.row_bytes().checked_mul(shape.rows as u64) != Some(data) {
             return Err(invalid("its length does not match its shape"));
         }
-        Ok(Self { file, shape })
+        Ok(Self { file, shape, start })
     }
 }
 
-impl Reader for NpyReader {
+impl ContainerReader for NpyReader {
     fn names(&mut self) -> io::Result<Vec<PathBuf>> {
         Ok((0..self.shape.rows).map(|row| row.to_string().into()).collect())
     }
@@ -116,7 +119,7 @@ impl Reader for NpyReader {
         let row = name.to_str().and_then(|name| name.parse().ok());
         let row: usize = row.filter(|&row| row < self.shape.rows).ok_or_else(no_entry)?;
         let length = self.shape.row_bytes();
-        read_at(&self.file, HEADER_BYTES as u64 + row as u64 * length, length)
+        read_at(&self.file, self.start + row as u64 * length, length)
     }
 
     fn form(&self) -> Option<(Coding, Size)> {

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{NewFile, Reader, Writer, no_entry, read_at};
+use super::{ContainerReader, ContainerWriter, NewFile, no_entry, read_at};
 
 pub struct TarWriter(tar::Builder<NewFile>);
 
@@ -15,7 +15,7 @@ impl TarWriter {
     }
 }
 
-impl Writer for TarWriter {
+impl ContainerWriter for TarWriter {
     fn add(&mut self, name: &Path, bytes: &[u8]) -> io::Result<()> {
         let mut header = tar::Header::new_gnu();
         header.set_entry_type(tar::EntryType::Regular);
@@ -48,7 +48,7 @@ impl TarReader {
     }
 }
 
-impl Reader for TarReader {
+impl ContainerReader for TarReader {
     fn names(&mut self) -> io::Result<Vec<PathBuf>> {
         Ok(self.places.keys().cloned().collect())
     }

@@ -1,0 +1,226 @@
+//! Times each stage of a job alone, with all the threads that it has in a run.
+
+use std::sync::Mutex;
+use std::time::Instant;
+
+use serde::Serialize;
+
+use crate::engines::Engines;
+use crate::error::{Error, VideoError};
+use crate::flow::{Cancel, Field, Method, Pair, Size};
+use crate::input::find::Video;
+use crate::input::{self, Clip};
+use crate::job::Job;
+use crate::output::coding::Encoded;
+use crate::output::store::StagedFiles;
+use crate::pipeline::{GpuUse, PairSource, Stages, container_limit};
+use crate::sync::{lock, on_threads};
+
+/// The most frames that are held, in bytes. Under a limit, they get a quarter of it.
+const MAX_FRAME_BYTES: usize = 2 << 30;
+/// The most fields that are kept for timing the encoders and the disk, in bytes.
+const MAX_FIELD_BYTES: usize = 64 << 20;
+/// The least time for which a stage is measured, unless the repeats are given.
+const MIN_SECONDS: f64 = 0.5;
+
+#[derive(Serialize)]
+pub struct Bench {
+    pub algorithm: String,
+    pub device: String,
+    pub size: Size,
+    pub threads: usize,
+    /// The pairs whose flow was timed, with the repeats, and the time that took.
+    pub pairs: usize,
+    pub seconds: f64,
+    /// Each stage's pairs per second.
+    pub rates: Rates,
+    /// The pairs per second that follow for a run, in which the stages share the cores.
+    pub estimate: f64,
+    /// The slowest of the stages that set that rate.
+    pub limit: &'static str,
+    pub gpu_use: Option<GpuUse>,
+    #[serde(skip)]
+    pub notices: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Rates {
+    pub decode: f64,
+    pub flow: f64,
+    pub encode: f64,
+    pub disk: f64,
+}
+
+/// Measures `job`, whose sampling must give one size. It publishes nothing in its output.
+pub fn bench(
+    job: &Job,
+    method: Method,
+    repeat: Option<usize>,
+    stop: &Cancel,
+) -> Result<Bench, Error> {
+    job.validate().map_err(Error::Usage)?;
+    let videos = job.inputs.find(None, &|name| name).map_err(Error::Usage)?;
+    input::use_calling_thread();
+    let engines = Engines::open(method, &job.resources, stop)?;
+    let (videos, pairs) = load(job, &videos, stop)?;
+    let (size, threads) = (pairs[0].a.size(), job.resources.thread_count());
+
+    let (timed_pairs, seconds, gpu_use, fields) = time_flow(job, &engines, &pairs, repeat, stop)?;
+    let flow = seconds / timed_pairs as f64;
+    let decode = seconds_each(threads, stop, |turn| {
+        let video = &videos[turn % videos.len()];
+        let count = open(job, video)?.samples(stop).try_fold(0, |n, sample| sample.map(|_| n + 1));
+        Ok(count.map_err(VideoError::reading(&video.path))?)
+    })?;
+    let encode = seconds_each(threads, stop, |_| Ok(encode_all(job, &fields)?.len()))?;
+    let disk = time_disk(job, size, &encode_all(job, &fields)?, stop)?;
+
+    let (estimate, limit) = estimate(Stages { decode, flow, encode, disk }, engines.gpus() > 0);
+    Ok(Bench {
+        algorithm: method.to_string(),
+        device: engines.device().into(),
+        size,
+        threads,
+        pairs: timed_pairs,
+        seconds,
+        rates: Rates {
+            decode: decode.recip(),
+            flow: flow.recip(),
+            encode: encode.recip(),
+            disk: disk.recip(),
+        },
+        estimate,
+        limit,
+        gpu_use,
+        notices: engines.notices().to_vec(),
+    })
+}
+
+/// A run's pairs per second and its limit, from each stage's seconds per pair. A GPU works beside
+/// the other stages, so it limits a run only if it is slower than all of them together.
+fn estimate(stages: Stages, on_gpu: bool) -> (f64, &'static str) {
+    let host = stages.decode + stages.encode + stages.disk;
+    if !on_gpu {
+        ((host + stages.flow).recip(), stages.limit())
+    } else if stages.flow >= host {
+        (stages.flow.recip(), stages.limit())
+    } else {
+        (host.recip(), Stages { flow: 0.0, ..stages }.limit())
+    }
+}
+
+fn open(job: &Job, video: &Video) -> Result<Clip, VideoError> {
+    Clip::open_alone(&video.path, &job.clip_options()).map_err(VideoError::reading(&video.path))
+}
+
+/// The first videos and their pairs, as far as they fit. There is at least one pair.
+fn load<'a>(
+    job: &Job,
+    videos: &'a [Video],
+    stop: &Cancel,
+) -> Result<(&'a [Video], Vec<Pair>), Error> {
+    let limits = job.resources.memory.into_iter().chain(container_limit());
+    let frame_bytes = limits.map(|limit| limit / 4).fold(MAX_FRAME_BYTES, usize::min);
+    let mut pairs = Vec::new();
+    for (index, video) in videos.iter().enumerate() {
+        let mut clip = open(job, video)?;
+        let most = (frame_bytes / clip.size().area()).max(1);
+        for sample in clip.samples(stop).take(most - pairs.len()) {
+            pairs.extend(sample.map_err(VideoError::reading(&video.path))?.pair);
+        }
+        stop.check()?;
+        if pairs.len() == most {
+            return Ok((&videos[..=index], pairs));
+        }
+    }
+    Ok((videos, pairs))
+}
+
+/// Times the pipeline from grey frames in host memory to quantised fields in host memory. Returns
+/// the number of pairs, their seconds, how well the GPU was used, and some of the fields.
+fn time_flow(
+    job: &Job,
+    engines: &Engines,
+    pairs: &[Pair],
+    repeat: Option<usize>,
+    stop: &Cancel,
+) -> Result<(usize, f64, Option<GpuUse>, Vec<Field>), Error> {
+    let (size, kind) = (pairs[0].a.size(), job.settings.field_kind());
+    // No batch holds a pair twice, as its frames would then be prepared once for both.
+    let batch = engines.batch_size(size).min(pairs.len());
+    // The first batch of each engine allocates, and is not timed.
+    let first: Vec<_> = pairs.iter().cycle().take(batch * engines.count()).cloned().collect();
+    let mut fields = engines.compute(&first, kind, stop)?;
+    fields.truncate((MAX_FIELD_BYTES / (size.area() * kind.bytes_per_pixel())).clamp(1, 64));
+
+    let mut count = pairs.len() * repeat.unwrap_or(1);
+    loop {
+        let make = &|index: usize, _: Option<&Pair>| pairs[index % pairs.len()].clone();
+        let (source, started) = (PairSource { size, count, group: count, make }, Instant::now());
+        let timings = engines.compute_each(source, batch, kind, |_, _| {}, stop)?;
+        let seconds = started.elapsed().as_secs_f64();
+        if repeat.is_some() || seconds >= MIN_SECONDS {
+            return Ok((count, seconds, timings.gpu_use(seconds), fields));
+        }
+        count *= (1.5 * MIN_SECONDS / seconds).clamp(2.0, 100.0) as usize;
+    }
+}
+
+fn encode_all(job: &Job, fields: &[Field]) -> Result<Vec<Encoded>, Error> {
+    let mut encoder = job.settings.encoder();
+    let encoded = fields.iter().map(|field| encoder.encode(Some(field), None));
+    encoded.collect::<Result<_, _>>().map_err(|error| Error::Internal(error.to_string()))
+}
+
+/// Writes videos of about 150 pairs, as a run would stage them.
+fn time_disk(job: &Job, size: Size, encoded: &[Encoded], stop: &Cancel) -> Result<f64, Error> {
+    const PAIRS: usize = 150;
+    let mut destination = job.destination(&[]);
+    destination.prepare().map_err(Error::unwritable)?;
+    // Removing the files is no part of a run, so the claims are dropped after the timing.
+    let claims = Mutex::new(Vec::new());
+    seconds_each(job.resources.thread_count(), stop, |turn| {
+        let Some(claim) = destination.claim(turn.to_string().as_ref())? else {
+            return Ok(0);
+        };
+        let mut staged = StagedFiles::open(claim.targets(), size, false)?;
+        encoded.iter().cycle().take(PAIRS).try_for_each(|sample| staged.write(sample))?;
+        staged.finish()?;
+        lock(&claims).push(claim);
+        Ok(PAIRS)
+    })
+}
+
+/// The seconds per pair when `threads` repeat `work`. That gets a number that is new each time,
+/// and returns the pairs it has done.
+fn seconds_each(
+    threads: usize,
+    stop: &Cancel,
+    work: impl Fn(usize) -> Result<usize, Error> + Sync,
+) -> Result<f64, Error> {
+    let started = Instant::now();
+    let rates = on_threads(0..threads, |thread| {
+        let (mut pairs, mut turn) = (0, thread);
+        while pairs == 0 || started.elapsed().as_secs_f64() < MIN_SECONDS {
+            stop.check()?;
+            pairs += work(turn)?;
+            turn += threads;
+        }
+        Ok(pairs as f64 / started.elapsed().as_secs_f64())
+    });
+    rates.into_iter().sum::<Result<f64, Error>>().map(f64::recip)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gpu_is_the_limit_only_if_it_is_slower_than_the_whole_host() {
+        let stages = |flow| Stages { decode: 1.0, flow, encode: 2.0, disk: 1.0 };
+        assert_eq!(estimate(stages(3.0), true), (0.25, "encode"));
+        assert_eq!(estimate(stages(5.0), true), (0.2, "flow"));
+        assert_eq!(estimate(stages(4.0), false), (0.125, "flow"));
+        assert_eq!(estimate(stages(1.0), false), (0.2, "encode"));
+    }
+}

@@ -1,0 +1,21 @@
+//! What reads a finished output tree: its flow, its soundness, and its list for training.
+
+mod index;
+mod labels;
+mod read;
+mod recognise;
+mod verify;
+
+use std::path::Path;
+
+pub use self::index::index;
+pub use self::read::{StoredFlow, read_flow};
+pub use self::verify::verify;
+use crate::output::store::records;
+
+/// Whether `path` can only be meant as stored flow, and not as a video.
+pub fn is_stored(path: &Path) -> bool {
+    recognise::container_of(path).is_some()
+        || read::is_flo(path)
+        || (!path.exists() && records::find_for(path).is_ok_and(|found| found.is_some()))
+}

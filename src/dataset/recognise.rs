@@ -1,0 +1,116 @@
+//! Finds the flow in a folder or a file that has no record, by the names in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::error::InputError;
+use crate::output::{Coding, Container, Names, Product, Series, SeriesKind};
+
+/// How the names of frames end before or after their number, in our layouts and the old tools'.
+const FRAME_LABELS: [&str; 4] = ["img", "image", "flow_i", "rgb"];
+
+/// The container that `path` would be.
+pub fn container_of(path: &Path) -> Option<Container> {
+    let name = path.to_string_lossy().to_ascii_lowercase();
+    let file = Container::FILES.into_iter().find(|file| name.ends_with(file.extension()));
+    if path.is_dir() { Some(Container::Folder) } else { file }
+}
+
+/// The flow at `path`, with its frames if they lie beside it.
+pub fn series_in(path: &Path) -> Result<Vec<Series>, InputError> {
+    path.metadata()?;
+    let mut all = numbered(path)?;
+    if flow(&all).is_none() {
+        all.extend(classic_archives(path)?);
+    }
+    let mut series = flow(&all).ok_or_else(|| {
+        InputError::Unusable("it holds no flow. Give the folder or the file of one video".into())
+    })?;
+    let is_frames = |series: &&Series| FRAME_LABELS.iter().any(|l| pattern(series).contains(l));
+    series.extend(all.iter().find(is_frames).map(|frames| as_product(frames, Product::Image)));
+    Ok(series)
+}
+
+/// The classic form writes one archive for each product. These are the series of those in the
+/// folder `path`, or of the one that has the other axis than the file `path`.
+fn classic_archives(path: &Path) -> Result<Vec<Series>, InputError> {
+    if path.is_file() {
+        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let with_x = name.rsplit_once('y').map(|(before, after)| format!("{before}x{after}"));
+        let mut siblings = with_y(name).into_iter().chain(with_x).map(|n| path.with_file_name(n));
+        return siblings.find(|path| path.is_file()).map_or(Ok(Vec::new()), |path| numbered(&path));
+    }
+    let entries = fs::read_dir(path)?.flatten().map(|entry| entry.path());
+    let zips: Vec<PathBuf> =
+        entries.filter(|path| container_of(path) == Some(Container::Zip)).take(4).collect();
+    let all = zips.iter().map(|path| numbered(path)).collect::<Result<Vec<_>, _>>()?.concat();
+    let patterns: BTreeSet<_> = all.iter().map(pattern).collect();
+    let is_one_video = zips.len() <= 3 && patterns.len() == all.len();
+    Ok(if is_one_video { all } else { Vec::new() })
+}
+
+/// The series that make up the flow. Among several, those with the shortest names win.
+fn flow(all: &[Series]) -> Option<Vec<Series>> {
+    all.iter().find_map(|series| {
+        let wanted = with_y(&pattern(series));
+        let y = all.iter().find(|other| Some(pattern(other)) == wanted);
+        match (series.kind.coding, y) {
+            (_, Some(y)) => Some(vec![as_product(series, Product::X), as_product(y, Product::Y)]),
+            (Coding::Flo, _) => Some(vec![series.clone()]),
+            _ if series.kind.container == Container::Npy => Some(vec![series.clone()]),
+            (Coding::Png, _) if series.names.prefix.as_os_str() == "flow_" => {
+                let kind = SeriesKind { coding: Coding::PackedPng, ..series.kind };
+                Some(vec![Series { kind, ..series.clone() }])
+            }
+            _ => None,
+        }
+    })
+}
+
+/// The names without their folder and number.
+fn pattern(series: &Series) -> String {
+    let prefix = series.names.prefix.to_string_lossy();
+    format!("{}#{}", prefix.rsplit('/').next().unwrap_or_default(), series.names.suffix)
+}
+
+/// `text` with a y for its last x.
+fn with_y(text: &str) -> Option<String> {
+    text.rsplit_once('x').map(|(before, after)| format!("{before}y{after}"))
+}
+
+fn as_product(series: &Series, product: Product) -> Series {
+    Series { kind: SeriesKind { product, ..series.kind }, ..series.clone() }
+}
+
+/// Each group of entries whose names differ only in their last number. It runs from the lowest to
+/// the highest, so a gap shows when it is read.
+fn numbered(path: &Path) -> Result<Vec<Series>, InputError> {
+    let unknown = || InputError::Unusable("it is no folder, zip, tar, npy, h5 or flo".into());
+    let container = container_of(path).ok_or_else(unknown)?;
+    let mut reader = container.open(path)?;
+    let mut groups = BTreeMap::new();
+    for (prefix, digits, suffix) in reader.names()?.iter().filter_map(|name| split_number(name)) {
+        let Ok(number) = digits.parse::<u32>().map(|number| number as usize) else { continue };
+        let key = (prefix.len(), prefix.to_owned(), suffix.to_owned());
+        let (width, low, high) = groups.entry(key).or_insert((digits.len(), number, number));
+        (*width, *low, *high) = (digits.len().min(*width), number.min(*low), number.max(*high));
+    }
+    let series = groups.into_iter().filter_map(|((_, prefix, suffix), (digits, first, last))| {
+        let mut codings = [Coding::Jpeg, Coding::Png, Coding::Flo].into_iter();
+        let coding = codings.find(|coding| suffix.ends_with(coding.extension()));
+        let coding = coding.or(reader.form().map(|(coding, _)| coding))?;
+        let kind = SeriesKind { product: Product::Flow, coding, container };
+        let names = Names::new(prefix, digits, &suffix, first);
+        Some(Series { count: last - first + 1, ..Series::empty(kind, path.into(), names) })
+    });
+    Ok(series.collect())
+}
+
+/// What stands before a name's last number, its digits, and what follows.
+fn split_number(name: &Path) -> Option<(&str, &str, &str)> {
+    let name = name.to_str().filter(|name| !name.starts_with('.'))?;
+    let end = name.rfind(|c: char| c.is_ascii_digit())? + 1;
+    let start = name[..end].trim_end_matches(|c: char| c.is_ascii_digit()).len();
+    Some((&name[..start], &name[start..end], &name[end..]))
+}

@@ -1,0 +1,149 @@
+//! Opens the engines on the devices that a [`Device`] stands for.
+
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex};
+
+use crate::error::Error;
+use crate::flow::cpu::CpuEngine;
+use crate::flow::cuda::{self, CudaError, Gpu, GpuInfo, GpuOptions};
+use crate::flow::{Cancel, Device, Engine, Method, Params, Size, WarpedEngine};
+use crate::resources::Resources;
+use crate::simd::SimdLevel;
+use crate::sync::{lock, on_threads};
+use crate::text::counted;
+
+/// The engines that keep the chosen devices busy. Opening a GPU takes a few tenths of a second,
+/// so keep these for as long as there is work. Any number of calls may share them.
+pub struct Engines {
+    engines: Vec<SharedEngine>,
+    device: String,
+    gpus: usize,
+    threads: usize,
+    notices: Vec<String>,
+}
+
+/// An engine, which a run locks for one batch at a time.
+pub type SharedEngine = Arc<Mutex<Box<dyn Engine>>>;
+
+type OpenGpu = (GpuInfo, Vec<Box<dyn Engine>>);
+
+impl Engines {
+    /// Engines for `method`, or for plain [`Params`], on the devices of `resources`. `cancel` ends
+    /// only this call; each later call that uses the engines is cancelled on its own.
+    pub fn open(
+        method: impl Into<Method>,
+        resources: &Resources,
+        cancel: &Cancel,
+    ) -> Result<Self, Error> {
+        let (Method { params, warp }, threads) = (method.into(), resources.thread_count());
+        params.validate().map_err(|error| Error::Usage(error.to_string()))?;
+        let (gpus, notices) = choose_gpus(params, resources)?;
+        cancel.check()?;
+        let count = gpus.len();
+        let (device, engines) = if gpus.is_empty() {
+            let simd = SimdLevel::selected().map_err(Error::Usage)?;
+            let engines = (0..threads).map(|_| Box::new(CpuEngine::new(params, simd)) as _);
+            (format!("cpu ({}, {})", counted(threads, "thread"), simd.name()), engines.collect())
+        } else {
+            (describe(&gpus), gpus.into_iter().flat_map(|(_, engines)| engines).collect::<Vec<_>>())
+        };
+        let each = NonZeroUsize::new(threads.div_ceil(engines.len())).unwrap_or(NonZeroUsize::MIN);
+        let wrap = |plain| if warp { Box::new(WarpedEngine::new(plain, each)) } else { plain };
+        let engines = engines.into_iter().map(wrap).map(Mutex::new).map(Arc::new).collect();
+        Ok(Self { engines, device, gpus: count, threads, notices })
+    }
+
+    /// The devices in words, such as `cuda:0 (NVIDIA H100)`.
+    pub fn device(&self) -> &str {
+        &self.device
+    }
+
+    /// Why a GPU is not used, if one is not.
+    pub fn notices(&self) -> &[String] {
+        &self.notices
+    }
+
+    pub(crate) fn shared(&self) -> impl Iterator<Item = SharedEngine> {
+        self.engines.iter().cloned()
+    }
+
+    /// How many pairs of this size an engine needs for its full speed.
+    pub(crate) fn batch_size(&self, size: Size) -> usize {
+        lock(&self.engines[0]).batch_size(size).max(1)
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.engines.len()
+    }
+
+    pub(crate) fn gpus(&self) -> usize {
+        self.gpus
+    }
+
+    /// The batch that gives each engine the same number of batches, out of so many `pairs`.
+    pub(crate) fn even_batch(&self, size: Size, pairs: usize) -> usize {
+        let rounds = pairs.div_ceil(self.batch_size(size) * self.count());
+        pairs.div_ceil(rounds * self.count())
+    }
+
+    /// How many threads it takes to copy these engines' fields as fast as they come. One thread
+    /// copies a few GB/s, and a GPU can deliver 20.
+    pub(crate) fn copy_threads(&self) -> usize {
+        (8 * self.gpus).clamp(1, self.threads)
+    }
+}
+
+/// The GPUs that will be used, which are none for the CPU, and what to tell the user of the others.
+fn choose_gpus(
+    params: Params,
+    resources: &Resources,
+) -> Result<(Vec<OpenGpu>, Vec<String>), Error> {
+    let ordinals = match &resources.device {
+        Device::Cpu => Ok(Vec::new()),
+        Device::AutoOne(ordinal) => Ok(vec![*ordinal]),
+        Device::Cuda(ordinals) if !ordinals.is_empty() => Ok(ordinals.clone()),
+        Device::Auto | Device::Cuda(_) => cuda::gpus().map(|all| (0..all.len()).collect()),
+    };
+    let (mut gpus, mut errors) = (Vec::new(), Vec::new());
+    for result in ordinals.map_or_else(|e| vec![Err(e)], |all| open_gpus(&all, params, resources)) {
+        match result {
+            Ok(gpu) => gpus.push(gpu),
+            Err(error) => errors.push(error),
+        }
+    }
+    match (&resources.device, errors.first()) {
+        (Device::Cuda(_), Some(_)) => Err(errors.swap_remove(0).into()),
+        (Device::AutoOne(_), Some(error @ CudaError::NoSuchGpu { .. })) => {
+            Err(Error::Usage(format!("{error}. Use -d 0, or --device cpu")))
+        }
+        (
+            Device::AutoOne(number @ 1..),
+            Some(why @ (CudaError::NoDriver | CudaError::NoGpu(_))),
+        ) => Err(Error::Usage(format!("there is no GPU {number}: {why}. Or use --device cpu"))),
+        (_, Some(why)) if gpus.is_empty() => {
+            Ok((gpus, vec![format!("using the CPU, because {why}")]))
+        }
+        _ => Ok((gpus, errors.iter().map(|why| format!("leaving out a GPU: {why}")).collect())),
+    }
+}
+
+/// Opens all the GPUs at once. A number that is repeated shares that GPU's memory limit.
+fn open_gpus(
+    ordinals: &[usize],
+    params: Params,
+    resources: &Resources,
+) -> Vec<Result<OpenGpu, CudaError>> {
+    on_threads(ordinals, |&ordinal| {
+        let sharers = ordinals.iter().filter(|&&other| other == ordinal).count();
+        let memory = resources.gpu_memory.map(|bytes| bytes / sharers);
+        let gpu = Gpu::open(ordinal, GpuOptions { memory, ..GpuOptions::default() })?;
+        Ok((gpu.info().clone(), gpu.engines(params)?))
+    })
+}
+
+fn describe(gpus: &[OpenGpu]) -> String {
+    let ordinals: Vec<_> = gpus.iter().map(|(gpu, _)| gpu.ordinal.to_string()).collect();
+    let mut names: Vec<_> = gpus.iter().map(|(gpu, _)| gpu.name.as_str()).collect();
+    names.dedup();
+    format!("cuda:{} ({})", ordinals.join(","), names.join(", "))
+}

@@ -1,0 +1,147 @@
+//! Turns an upright picture into the grey and colour frames of the wanted size, as OpenCV does.
+
+use opencv::boxed_ref::BoxedRefMut;
+use opencv::core::{self, Mat, ToInputArray, ToOutputArray};
+use opencv::imgproc;
+use opencv::prelude::*;
+
+use super::avx2::Resizer;
+use crate::flow::Size;
+use crate::picture::{Picture, size_of_mat};
+
+/// Switches off OpenCV's own pool of threads, which would only compete with the pipeline's.
+pub fn use_calling_thread() {
+    let _ = core::set_num_threads(0);
+}
+
+/// Which frames are made of a picture.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    /// The grey frame, on which flow is computed.
+    pub grey: bool,
+    pub colour: bool,
+}
+
+impl Wanted {
+    pub const GREY: Self = Self { grey: true, colour: false };
+
+    pub fn bytes_per_pixel(self) -> usize {
+        usize::from(self.grey) + 3 * usize::from(self.colour)
+    }
+}
+
+/// The frames that were made of one picture. Converting into it again reuses their memory.
+#[derive(Default)]
+pub struct Frames {
+    pub grey: Vec<u8>,
+    pub colour: Option<Picture>,
+}
+
+impl Frames {
+    /// A copy of the `wanted` frames.
+    pub fn copy(&self, wanted: Wanted) -> opencv::Result<Self> {
+        let colour = self.colour.as_ref().filter(|_| wanted.colour);
+        Ok(Self {
+            grey: if wanted.grey { self.grey.clone() } else { Vec::new() },
+            colour: colour.map(|picture| picture.0.try_clone().map(Picture)).transpose()?,
+        })
+    }
+}
+
+/// Makes frames of one size from upright BGR pictures of any size.
+pub struct FrameConverter {
+    size: Size,
+    colour_first: bool,
+    /// With `colour_first`, the resized picture before it turns grey.
+    resized_colour: Mat,
+    /// Otherwise, the grey picture before it is resized.
+    full_grey: Vec<u8>,
+    /// The size of the latest picture, and the fast resizer for that size if there is one.
+    resizer: Option<(Size, Option<Resizer>)>,
+}
+
+impl FrameConverter {
+    pub fn new(size: Size, colour_first: bool) -> Self {
+        let (resized_colour, full_grey, resizer) = Default::default();
+        Self { size, colour_first, resized_colour, full_grey, resizer }
+    }
+
+    /// Another converter that makes the same frames, for another thread.
+    pub fn duplicate(&self) -> Self {
+        Self::new(self.size, self.colour_first)
+    }
+
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    pub fn frames(&mut self, picture: &Mat, wanted: Wanted) -> opencv::Result<Frames> {
+        let mut frames = Frames::default();
+        self.convert(picture, wanted, &mut frames).map(|()| frames)
+    }
+
+    pub fn convert(
+        &mut self,
+        picture: &Mat,
+        wanted: Wanted,
+        into: &mut Frames,
+    ) -> opencv::Result<()> {
+        let from = size_of_mat(picture);
+        if wanted.grey && self.resizes_in_colour(from) {
+            resize(picture, &mut self.resized_colour, self.size)?;
+            into.grey.resize(self.size.area(), 0);
+            to_grey(&self.resized_colour, &mut view(self.size, &mut into.grey)?)?;
+        } else if wanted.grey {
+            self.grey_by(from, &mut into.grey, |grey| to_grey(picture, &mut view(from, grey)?))?;
+        }
+        if wanted.colour {
+            resize(picture, &mut into.colour.get_or_insert_default().0, self.size)?;
+        }
+        Ok(())
+    }
+
+    /// Whether a picture of this size is resized before it turns grey.
+    pub fn resizes_in_colour(&self, from: Size) -> bool {
+        self.colour_first && from != self.size
+    }
+
+    /// Makes the grey frame in `samples` from the grey picture of size `from` that `fill` writes.
+    pub fn grey_by(
+        &mut self,
+        from: Size,
+        samples: &mut Vec<u8>,
+        fill: impl FnOnce(&mut [u8]) -> opencv::Result<()>,
+    ) -> opencv::Result<()> {
+        let (to, grey) = (self.size, &mut self.full_grey);
+        samples.resize(to.area(), 0);
+        if from == to {
+            return fill(samples);
+        }
+        grey.resize(from.area(), 0);
+        fill(grey)?;
+        self.resizer.take_if(|(size, _)| *size != from);
+        match &mut self.resizer.get_or_insert_with(|| (from, Resizer::new(from, to))).1 {
+            Some(resizer) => resizer.apply(grey, samples),
+            None => resize(&view(from, grey)?, &mut view(to, samples)?, to)?,
+        }
+        Ok(())
+    }
+}
+
+/// OpenCV writes into a matrix that has the right shape instead of replacing it.
+fn view(size: Size, samples: &mut [u8]) -> opencv::Result<BoxedRefMut<'_, Mat>> {
+    Mat::new_rows_cols_with_data_mut(size.height as i32, size.width as i32, samples)
+}
+
+fn to_grey(from: &impl ToInputArray, to: &mut impl ToOutputArray) -> opencv::Result<()> {
+    imgproc::cvt_color_def(from, to, imgproc::COLOR_BGR2GRAY)
+}
+
+pub fn resize(
+    from: &impl ToInputArray,
+    to: &mut impl ToOutputArray,
+    size: Size,
+) -> opencv::Result<()> {
+    let size = core::Size::new(size.width as i32, size.height as i32);
+    imgproc::resize(from, to, size, 0.0, 0.0, imgproc::INTER_LINEAR)
+}

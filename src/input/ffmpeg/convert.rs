@@ -1,0 +1,152 @@
+//! From a codec's picture to upright frames.
+
+use std::sync::LazyLock;
+
+use ffmpeg_next::format::Pixel;
+use ffmpeg_next::frame::Video;
+use ffmpeg_next::software::scaling::{Context, Flags};
+use opencv::core::{CV_8UC3, Mat};
+
+use super::picture;
+use crate::error::InputError;
+use crate::flow::Size;
+use crate::input::avx2::Grey;
+use crate::input::convert::{FrameConverter, Frames, Wanted};
+use crate::input::orientation::Orientation;
+
+/// Whether [`Grey`] gives these libraries' bytes. Their rounding depends on how they were built.
+static SHORTCUT_IS_EXACT: LazyLock<bool> =
+    LazyLock::new(|| shortcut_is_exact(&noise(Size::new(66, 64))));
+
+/// Hands a codec's pictures to a [`FrameConverter`]: upright, and in BGR or already grey.
+pub struct PictureConverter {
+    orientation: Orientation,
+    frames: FrameConverter,
+    /// libswscale's context for the format and size of the latest picture.
+    scaler: Option<Context>,
+    bgr: Video,
+    turned: [Mat; 2],
+}
+
+// SAFETY: the scaler belongs to this value alone, and FFmpeg ties none of it to a thread.
+unsafe impl Send for PictureConverter {}
+
+impl PictureConverter {
+    pub fn new(orientation: Orientation, frames: FrameConverter) -> Self {
+        Self { orientation, frames, scaler: None, bgr: Video::empty(), turned: Default::default() }
+    }
+
+    /// Another converter that makes the same frames, for another thread.
+    pub fn duplicate(&self) -> Self {
+        Self::new(self.orientation, self.frames.duplicate())
+    }
+
+    pub fn convert(
+        &mut self,
+        picture: &Video,
+        wanted: Wanted,
+        into: &mut Frames,
+    ) -> Result<(), InputError> {
+        let size = picture::size(picture);
+        let needs_bgr = self.orientation != Orientation::default()
+            || wanted.colour
+            || self.frames.resizes_in_colour(size);
+        if !needs_bgr
+            && let Some(planes) = picture::yuv420_planes(picture)
+            && let Some(grey) = Grey::new(size)
+            && *SHORTCUT_IS_EXACT
+        {
+            let fill = |samples: &mut [u8]| {
+                grey.apply(planes, samples);
+                Ok(())
+            };
+            return Ok(self.frames.grey_by(size, &mut into.grey, fill)?);
+        }
+        self.convert_through_bgr(picture, wanted, into)
+    }
+
+    /// Converts a BGR picture that is not upright yet.
+    pub fn convert_bgr(
+        &mut self,
+        bgr: &Mat,
+        wanted: Wanted,
+        into: &mut Frames,
+    ) -> opencv::Result<()> {
+        self.frames.convert(self.orientation.apply(bgr, &mut self.turned)?, wanted, into)
+    }
+
+    fn convert_through_bgr(
+        &mut self,
+        picture: &Video,
+        wanted: Wanted,
+        into: &mut Frames,
+    ) -> Result<(), InputError> {
+        let (format, width, height) = (picture.format(), picture.width(), picture.height());
+        let no_way = |_| InputError::Unusable(format!("FFmpeg cannot convert {format:?} to BGR"));
+        let fits = |scaler: &Context| {
+            (scaler.input().format, scaler.input().width, scaler.input().height)
+                == (format, width, height)
+        };
+        let create =
+            || Context::get(format, width, height, Pixel::BGR24, width, height, Flags::BICUBIC);
+        let scaler = self.scaler.take().filter(fits).map_or_else(create, Ok).map_err(no_way)?;
+        picture::allocate(&mut self.bgr, Pixel::BGR24, picture::size(picture))?;
+        self.scaler.insert(scaler).run(picture, &mut self.bgr).map_err(no_way)?;
+        let (stride, bytes) = (self.bgr.stride(0), self.bgr.data_mut(0).as_mut_ptr().cast());
+        // SAFETY: `bytes` holds a BGR picture of this size and stride until the next conversion,
+        // and the view ends with this one.
+        let bgr = unsafe {
+            Mat::new_rows_cols_with_data_unsafe(height as i32, width as i32, CV_8UC3, bytes, stride)
+        }?;
+        Ok(self.convert_bgr(&bgr, wanted, into)?)
+    }
+}
+
+fn noise(size: Size) -> Video {
+    let mut picture = Video::new(Pixel::YUV420P, size.width as u32, size.height as u32);
+    let mut random = fastrand::Rng::with_seed(1);
+    (0..3).for_each(|plane| random.fill(picture.data_mut(plane)));
+    picture
+}
+
+fn shortcut_is_exact(picture: &Video) -> bool {
+    let size = picture::size(picture);
+    let (Some(grey), Some(planes)) = (Grey::new(size), picture::yuv420_planes(picture)) else {
+        return false;
+    };
+    let (mut ours, mut theirs) = (vec![0; size.area()], Frames::default());
+    grey.apply(planes, &mut ours);
+    let mut libraries =
+        PictureConverter::new(Orientation::default(), FrameConverter::new(size, false));
+    libraries.convert_through_bgr(picture, Wanted::GREY, &mut theirs).is_ok() && ours == theirs.grey
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[cfg_attr(not(has_avx2), ignore = "needs AVX2")]
+    fn the_shortcut_is_exact_for_every_colour() {
+        // A picture has one V, a U for each pair of rows, and every Y along each row.
+        let mut picture = noise(Size::new(256, 512));
+        let (y_stride, u_stride) = (picture.stride(0), picture.stride(1));
+        (picture.data_mut(0).iter_mut().zip(0..)).for_each(|(y, at)| *y = (at % y_stride) as u8);
+        (picture.data_mut(1).iter_mut().zip(0..)).for_each(|(u, at)| *u = (at / u_stride) as u8);
+        for v in 0..=255 {
+            picture.data_mut(2).fill(v);
+            assert!(shortcut_is_exact(&picture), "{v}");
+        }
+    }
+
+    #[test]
+    #[cfg_attr(not(has_avx2), ignore = "needs AVX2")]
+    fn the_shortcut_is_exact_at_every_width() {
+        assert!(*SHORTCUT_IS_EXACT);
+        for width in (32..200).step_by(2) {
+            for size in [2, 6].map(|height| Size::new(width, height)) {
+                assert!(shortcut_is_exact(&noise(size)), "{size}");
+            }
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! The decoder that calls FFmpeg's libraries, with the settings that OpenCV gives them, so that the
+//! frames have the bytes of the older tools.
+
+mod asf;
+mod codec;
+mod convert;
+mod demuxer;
+mod log;
+mod parallel;
+mod picture;
+mod probe;
+mod segments;
+mod sequential;
+
+use std::ffi::CStr;
+use std::path::Path;
+
+use ffmpeg_next::codec::{Id, decoder};
+use ffmpeg_next::ffi;
+
+use self::parallel::ParallelDecoder;
+pub(super) use self::sequential::SequentialDecoder;
+use super::decoder::{Decoder, OpenError, Request};
+
+/// Opens a video file, on several threads if it is long and `request` allows that.
+pub(super) fn open(path: &Path, request: &mut Request) -> Result<Box<dyn Decoder>, OpenError> {
+    Ok(ParallelDecoder::if_faster(SequentialDecoder::open(path, request)?, request))
+}
+
+pub fn version() -> String {
+    // SAFETY: the library returns a static C string.
+    unsafe { CStr::from_ptr(ffi::av_version_info()) }.to_string_lossy().into()
+}
+
+/// The common codecs, each with whether this build decodes it.
+pub fn codecs() -> [(&'static str, bool); 14] {
+    use Id::*;
+    [H264, HEVC, VP8, VP9, AV1, MPEG1VIDEO, MPEG2VIDEO, MPEG4, MJPEG, FFV1, WMV2, FLV1, PRORES, GIF]
+        .map(|codec| (codec.name(), decoder::find(codec).is_some()))
+}

@@ -1,0 +1,117 @@
+//! Decodes one long video on several threads, and falls back to the sequential decoder as soon as
+//! the frames might differ from that decoder's.
+
+use super::SequentialDecoder;
+use super::segments::{FallbackReason, MIN_UNDER_WAY, SegmentPlan, Segments};
+use crate::error::InputError;
+use crate::flow::Cancel;
+use crate::input::convert::{Frames, Wanted};
+use crate::input::decoder::{Decoder, Request, Timestamp, VideoInfo};
+
+/// A shorter video has too few key frames to keep several threads busy.
+const MIN_FRAMES: usize = 1000;
+/// The most frames that a worker has use for: its part of the segments that are under way.
+const FRAMES_PER_WORKER: usize = 400;
+/// The same for the bytes of their packets.
+const PACKET_BYTES_PER_WORKER: usize = 16 << 20;
+
+pub struct ParallelDecoder {
+    /// Waits at the file's start for as long as there are segments.
+    fallback: SequentialDecoder,
+    segments: Option<Segments>,
+    /// The frames of the current picture and of the kept one, if they came from the segments.
+    current: Option<Frames>,
+    kept: Option<Frames>,
+}
+
+impl ParallelDecoder {
+    /// A parallel decoder if the video suits one and `request` has room for it, or else `sequential`.
+    pub fn if_faster(sequential: SequentialDecoder, request: &mut Request) -> Box<dyn Decoder> {
+        match start_segments(&sequential, request) {
+            None => Box::new(sequential),
+            segments => {
+                Box::new(Self { fallback: sequential, segments, current: None, kept: None })
+            }
+        }
+    }
+
+    fn recycle(&self, frames: Option<Frames>) {
+        if let (Some(segments), Some(frames)) = (&self.segments, frames) {
+            segments.recycle(frames);
+        }
+    }
+
+    #[cfg(test)]
+    pub fn with_plan(fallback: SequentialDecoder, plan: SegmentPlan) -> Self {
+        let segments = Segments::start(&fallback.file, &fallback.converter, plan);
+        Self { segments: Some(segments.unwrap()), fallback, current: None, kept: None }
+    }
+}
+
+fn start_segments(sequential: &SequentialDecoder, request: &mut Request) -> Option<Segments> {
+    let (options, (threads, all_bytes)) = (request.options, request.allowance.parallel);
+    let (info, spare) = (sequential.info(), all_bytes.saturating_sub(request.reserved));
+    let frames = info.expected_frames.min(options.sampling.frames.unwrap_or(usize::MAX));
+    let frame_bytes = info.size.area() * options.wanted.bytes_per_pixel();
+    let workers = threads.min(spare / (sequential.bytes + FRAMES_PER_WORKER / 4 * frame_bytes));
+    let most_each = sequential.bytes + FRAMES_PER_WORKER * frame_bytes + PACKET_BYTES_PER_WORKER;
+    let bytes = spare.min(workers * most_each);
+    let is_faster = frames >= MIN_FRAMES && workers >= MIN_UNDER_WAY.min(threads).max(2);
+    if !is_faster || !(request.allowance.reserve)(request.reserved + bytes) {
+        return None;
+    }
+    let plan = SegmentPlan {
+        wanted: options.wanted,
+        frame_bytes,
+        uses_times: options.sampling.fps.is_some(),
+        workers,
+        bytes: bytes - workers * sequential.bytes,
+    };
+    let segments = Segments::start(&sequential.file, &sequential.converter, plan);
+    if segments.is_none() {
+        (request.allowance.reserve)(request.reserved);
+    }
+    segments
+}
+
+impl Decoder for ParallelDecoder {
+    fn info(&self) -> VideoInfo {
+        self.fallback.info()
+    }
+
+    fn advance(&mut self, cancel: &Cancel) -> Result<Option<Timestamp>, InputError> {
+        let passed = self.current.take();
+        self.recycle(passed);
+        match self.segments.as_mut().map(|segments| segments.next(cancel)) {
+            Some(Ok(next)) => {
+                let timestamp;
+                (self.current, timestamp) = next.unzip();
+                self.fallback.decoded += usize::from(timestamp.is_some());
+                return Ok(timestamp);
+            }
+            Some(Err(reason)) => {
+                self.segments = None;
+                self.fallback.catch_up(reason == FallbackReason::Damaged, cancel)?;
+            }
+            None => {}
+        }
+        if cancel.is_cancelled() { Ok(None) } else { self.fallback.advance(cancel) }
+    }
+
+    fn keep(&mut self) -> Result<(), InputError> {
+        let earlier = std::mem::replace(&mut self.kept, self.current.take());
+        self.recycle(earlier);
+        if self.kept.is_some() { Ok(()) } else { self.fallback.keep() }
+    }
+
+    fn convert(&mut self, wanted: Wanted) -> Result<Frames, InputError> {
+        match &self.kept {
+            Some(frames) => Ok(frames.copy(wanted)?),
+            None => self.fallback.convert(wanted),
+        }
+    }
+
+    fn finish(&mut self) -> Result<Option<String>, InputError> {
+        self.fallback.finish()
+    }
+}

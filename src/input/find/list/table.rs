@@ -1,0 +1,158 @@
+//! A list that is a table with a header.
+
+use csv::StringRecord;
+
+use super::text::{cells, table_reader};
+use super::{ListEntry, Locate, lines, plain};
+use crate::input::find::names::is_video;
+
+/// Titles of the column with the paths, the likeliest first, without case and punctuation.
+const PATH_TITLES: &str = "path filepath videopath relativepath filename videofile file video \
+    videoname videos clip clipname clippath folder framedir videoid name";
+const LABEL_TITLES: &str = "label labelid labelidx labelindex classid classidx classindex class \
+    labels classname category action actionid tag target";
+/// In a table without one of those, a title that holds one of these words.
+const LABEL_WORDS: [&str; 5] = ["label", "class", "category", "target", "cls"];
+/// How many lines of titles and notes may stand above the header.
+const MAX_PREAMBLE: usize = 30;
+
+pub struct TableHeader {
+    line: usize,
+    /// With `None`, the rows are read like those of a list without a header.
+    delimiter: Option<u8>,
+    titles: Vec<String>,
+    path: PathColumns,
+    label: Option<usize>,
+}
+
+enum PathColumns {
+    One(usize),
+    /// Kinetics' table has the parts of a file's name instead.
+    Kinetics {
+        id: usize,
+        start: usize,
+        end: usize,
+    },
+}
+
+fn title(cell: &str) -> String {
+    cell.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+impl TableHeader {
+    /// The header among the lines above the first video. If a title reads like one too, it is the
+    /// lower of the two.
+    pub fn find(text: &str, locate: Locate) -> Option<Self> {
+        let names_video = |&(line, number): &(&str, usize)| match plain::entry(number, line, locate)
+        {
+            Ok(entry) => entry.is_some_and(|e| e.found.is_some() || is_video(&e.spelled)),
+            Err(_) => true,
+        };
+        let filled = lines(text).filter(|(line, _)| !line.trim().is_empty());
+        let preamble = filled.take(MAX_PREAMBLE).take_while(|line| !names_video(line));
+        let headers = preamble.filter_map(|(line, number)| Self::parse(line, number));
+        headers.reduce(|upper, lower| if lower.titles == upper.titles { upper } else { lower })
+    }
+
+    fn parse(text: &str, line: usize) -> Option<Self> {
+        b"\t;,| ".iter().find_map(|&delimiter| {
+            let titles: Vec<_> = cells(text, delimiter).iter().map(title).collect();
+            let column = |wanted: &str| {
+                wanted.split(' ').find_map(|wanted| titles.iter().position(|t| t == wanted))
+            };
+            let kinetics = || {
+                let (id, start) = (column("youtubeid")?, column("timestart")?);
+                Some(PathColumns::Kinetics { id, start, end: column("timeend")? })
+            };
+            let path = column(PATH_TITLES).map(PathColumns::One).or_else(kinetics)?;
+            let label = column(LABEL_TITLES);
+            // Spaces separate `path label`, but also the words of a comment or a sentence.
+            let is_plain = delimiter == b' ';
+            if (is_plain && label.is_none() && titles.len() > 1) || (!is_plain && titles.len() < 2)
+            {
+                return None;
+            }
+            let is_label = |title: &String| LABEL_WORDS.iter().any(|word| title.contains(word));
+            let label = label.or_else(|| titles.iter().position(is_label));
+            Some(Self { line, delimiter: (!is_plain).then_some(delimiter), titles, path, label })
+        })
+    }
+
+    pub fn entries(&self, text: &str, locate: Locate) -> Result<Vec<ListEntry>, String> {
+        let Some(delimiter) = self.delimiter else {
+            let rows = lines(text).skip(self.line);
+            return rows.filter_map(|(row, n)| plain::entry(n, row, locate).transpose()).collect();
+        };
+        let start: usize = lines(text).take(self.line).map(|(line, _)| line.len() + 1).sum();
+        let body = text.get(start..).unwrap_or_default();
+        let (mut reader, mut cells) =
+            (table_reader(body.as_bytes(), delimiter), StringRecord::new());
+        let (mut entries, mut offset, mut next_line) = (Vec::new(), 0, self.line + 1);
+        while reader.read_record(&mut cells).map_err(|error| error.to_string())? {
+            // The reader passes over empty lines, and a quoted cell may span several.
+            let consumed = &body[offset..reader.position().byte() as usize];
+            let line = next_line + consumed.chars().take_while(|&c| c == '\n').count();
+            let row = consumed.trim_ascii();
+            offset += consumed.len();
+            next_line += consumed.matches('\n').count();
+            if row.contains('\n') && row.matches('"').count() % 2 == 1 {
+                return Err(format!("line {line} opens a quote that is never closed"));
+            }
+            entries.extend(self.entry(line, row, &cells, locate)?);
+        }
+        Ok(entries)
+    }
+
+    fn entry(
+        &self,
+        line: usize,
+        row: &str,
+        cells: &StringRecord,
+        locate: Locate,
+    ) -> Result<Option<ListEntry>, String> {
+        let cell = |column: usize| cells.get(column).unwrap_or_default().trim();
+        let repeats_header = cells.iter().zip(&self.titles).all(|(c, t)| title(c) == *t);
+        if repeats_header || cells.iter().all(|cell| cell.trim().is_empty()) {
+            return Ok(None);
+        }
+        let label = self.label.map(cell).unwrap_or_default();
+        match self.path {
+            PathColumns::One(column) => {
+                let path = cell(column);
+                let entry = (!path.is_empty()).then(|| ListEntry::new(line, path, label, locate));
+                if entry.as_ref().is_some_and(|entry| entry.found.is_some()) {
+                    return Ok(entry);
+                }
+                // The row may be a comment, or have a path with an unquoted delimiter in it.
+                match plain::entry(line, row, locate)? {
+                    Some(other) if other.found.is_none() => {
+                        entry.map(Some).ok_or(format!("line {line} has no path"))
+                    }
+                    Some(_) if is_video(path.as_ref()) => Ok(entry),
+                    other => Ok(other),
+                }
+            }
+            PathColumns::Kinetics { .. } if row.starts_with("# ") => Ok(None),
+            PathColumns::Kinetics { id, start, end } => {
+                let (start, end) = (seconds(line, cell(start))?, seconds(line, cell(end))?);
+                let file = format!("{}_{start:06}_{end:06}.mp4", cell(id));
+                let entries = [label.into(), label.replace(' ', "_"), String::new()]
+                    .map(|class| if class.is_empty() { file.clone() } else { class + "/" + &file });
+                let entry = |path: &String| ListEntry::new(line, path, label, locate);
+                let found = entries.iter().map(entry).find(|entry| entry.found.is_some());
+                Ok(found.or_else(|| Some(entry(&entries[0]))))
+            }
+        }
+    }
+}
+
+/// A whole number, which a spreadsheet may have given a fraction of zeros or an exponent.
+fn seconds(line: usize, text: &str) -> Result<u32, String> {
+    let whole = match text.split_once(['.', ',']) {
+        Some((whole, zeros)) if zeros.len() < 3 && zeros.bytes().all(|byte| byte == b'0') => whole,
+        _ => text,
+    };
+    let scientific = text.parse::<f64>().ok().filter(|_| text.contains(['e', 'E']));
+    let whole = scientific.map_or(whole.into(), |number| number.to_string());
+    whole.parse().map_err(|_| format!("line {line} has {text:?} where whole seconds should be"))
+}

@@ -1,0 +1,273 @@
+//! From the paths that a user gives to the videos of a run, each with a name of its own.
+
+mod files;
+pub mod list;
+mod names;
+mod pattern;
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+
+use walkdir::WalkDir;
+
+pub use self::files::{ImageInputs, about_image, frames_in, open_regular};
+use self::names::{IMAGE_EXTENSIONS, LIST_EXTENSIONS, VIDEO_EXTENSIONS};
+pub use self::names::{Shard, is_frame, name_in_list};
+pub use self::pattern::Pattern;
+use super::DecoderChoice;
+use crate::files::file_id;
+use crate::text::{bytes_of, cause, shown};
+
+/// What the paths of [`Inputs`] stand for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum InputKind {
+    /// Videos, folders with videos at any depth, or lists of videos.
+    Videos,
+    /// Videos and nothing else.
+    VideoFiles,
+    /// Folders of images, folders with such folders at any depth, or lists of them.
+    Images,
+}
+
+/// Which part of a video's path is its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Naming {
+    /// All of it within its folder or root, or as its list spells it.
+    Relative,
+    /// Its last part.
+    Stem,
+    /// Its last two parts: the class folder and the stem.
+    ClassAndStem,
+}
+
+/// The videos of a job.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Inputs {
+    /// Files and folders.
+    pub paths: Vec<PathBuf>,
+    /// What they stand for.
+    pub kind: InputKind,
+    /// The folder to which the paths in lists, and the names of the videos in it, are relative.
+    pub root: Option<PathBuf>,
+    /// What the videos are called in the output.
+    pub(crate) naming: Naming,
+    /// Take only this part of the videos.
+    pub shard: Option<Shard>,
+    /// The library that reads the videos.
+    pub decoder: DecoderChoice,
+}
+
+type Distinction<'a> = &'a dyn Fn(&Path) -> &Path;
+
+/// One video of a run.
+#[derive(Debug, Default)]
+pub struct Video {
+    pub path: PathBuf,
+    /// A relative path without `..`, which no other video of the run has.
+    pub name: PathBuf,
+    /// Why it cannot be read, if the search has already shown that.
+    pub problem: Option<Box<str>>,
+}
+
+impl Inputs {
+    pub(crate) fn new(paths: Vec<PathBuf>) -> Self {
+        let (kind, naming, decoder) = (InputKind::Videos, Naming::Relative, DecoderChoice::Auto);
+        Self { paths, kind, root: None, naming, shard: None, decoder }
+    }
+
+    /// All videos, in a fixed order. The search does not enter the folder `output`. `distinction`
+    /// gives the part of a name that no two videos may share.
+    pub(crate) fn find(
+        &self,
+        output: Option<&Path>,
+        distinction: Distinction,
+    ) -> Result<Vec<Video>, String> {
+        if let Some(root) = self.root.as_ref().filter(|root| !root.is_dir()) {
+            return Err(format!("the root {} is not a folder", shown(root)));
+        }
+        let mut videos = Vec::new();
+        for path in &self.paths {
+            let searched = self.kind != InputKind::VideoFiles;
+            if searched && path.is_dir() {
+                self.search(path, output, &mut videos)?;
+            } else if searched && is_list(path) {
+                self.read_list(path, &mut videos)?;
+            } else {
+                videos.push(self.video(path.clone(), None));
+            }
+        }
+        drop_respellings(&mut videos);
+        drop_repeats(&mut videos, distinction)?;
+        videos.retain(|video| self.shard.is_none_or(|shard| shard.holds(&video.name)));
+        Ok(videos)
+    }
+
+    fn images(&self) -> bool {
+        self.kind == InputKind::Images
+    }
+
+    /// The video at `path`, which its folder or list knows as `relative`.
+    fn video(&self, path: PathBuf, relative: Option<&Path>) -> Video {
+        // A numbered pattern is named after its folder, as if that had been given with --images.
+        let (named, relative, is_folder) = match Pattern::of(&path) {
+            Some(pattern) => (pattern.folder, relative.and_then(Path::parent), true),
+            None => (path.clone(), relative, self.images()),
+        };
+        let under_root = self.root.as_ref().and_then(|root| {
+            let (root, path) = (std::path::absolute(root).ok()?, std::path::absolute(&named).ok()?);
+            Some(path.strip_prefix(root).ok()?.to_owned())
+        });
+        let name = match (self.naming, under_root.as_deref().or(relative)) {
+            (Naming::Relative, Some(relative)) if relative.file_name().is_some() => {
+                names::name_in_list(relative, is_folder)
+            }
+            (Naming::ClassAndStem, _) => {
+                let spelled = relative.filter(|path| path.file_name().is_some()).unwrap_or(&named);
+                let class = spelled.parent().and_then(Path::file_name).unwrap_or_default();
+                let own = Path::new(class).join(spelled.file_name().unwrap_or_default());
+                names::name_in_list(&own, is_folder)
+            }
+            _ => names::own_name(&named, is_folder),
+        };
+        Video { path, name, problem: None }
+    }
+
+    fn search(
+        &self,
+        folder: &Path,
+        output: Option<&Path>,
+        videos: &mut Vec<Video>,
+    ) -> Result<(), String> {
+        let output = output.and_then(file_id);
+        let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+        let entries = entries.filter_entry(move |entry| {
+            let is_output = || output.is_some() && file_id(entry.path()) == output;
+            entry.depth() == 0
+                || !(is_hidden(entry.path()) || (entry.file_type().is_dir() && is_output()))
+        });
+        let before = videos.len();
+        for entry in entries {
+            let (path, problem) = match &entry {
+                Ok(entry) if entry.file_type().is_dir() => continue,
+                Ok(entry) => (entry.path(), None),
+                Err(error) => match (error.path(), error.io_error()) {
+                    _ if error.loop_ancestor().is_some() => continue,
+                    (Some(path), Some(error)) if !is_hidden(path) => (path, Some(cause(error))),
+                    _ => continue,
+                },
+            };
+            let is_frame = || names::is_frame(Path::new(path.file_name().unwrap_or_default()));
+            let path = match self.images() {
+                // A folder that cannot be listed may hold videos, so it must not pass in silence.
+                _ if problem.is_some() && path.is_dir() => path,
+                false if names::is_video(path) => path,
+                true if is_frame() => path.parent().unwrap_or(folder),
+                _ => continue,
+            };
+            if videos.last().is_none_or(|last| last.path != path) || videos.len() == before {
+                let video = self.video(path.to_owned(), path.strip_prefix(folder).ok());
+                videos.push(Video { problem: problem.map(Into::into), ..video });
+            }
+        }
+        let folder = shown(folder);
+        match self.images() {
+            _ if videos.len() > before => Ok(()),
+            true => Err(format!("no images under {folder}: looked for {IMAGE_EXTENSIONS}")),
+            false => Err(format!(
+                "no videos under {folder}: looked for {VIDEO_EXTENSIONS}. For folders of images, \
+                 add --images"
+            )),
+        }
+    }
+
+    fn read_list(&self, list: &Path, videos: &mut Vec<Video>) -> Result<(), String> {
+        let (bases, place) = match (&self.root, list.parent()) {
+            (Some(root), _) => (vec![root.as_path()], format!("under {}", shown(root))),
+            (None, beside) => {
+                let mut bases = vec![Path::new(""), beside.unwrap_or(Path::new(""))];
+                bases.dedup();
+                (bases, "in the working folder or beside the list (see --root)".into())
+            }
+        };
+        let usable = |path: &PathBuf| match fs::metadata(path) {
+            Ok(metadata) => metadata.is_dir() == self.images(),
+            Err(_) => Pattern::of(path).is_some_and(|pattern| pattern.has_images()),
+        };
+        let locate = |path: &Path| bases.iter().map(|base| base.join(path)).find(usable);
+        for entry in list::read(list, &locate)? {
+            let is_found = entry.found.is_some();
+            let path = entry.found.unwrap_or_else(|| bases[0].join(&entry.spelled));
+            let mut video = self.video(path, Some(&entry.spelled));
+            if !is_found && let Err(error) = fs::metadata(&video.path) {
+                let place = if entry.spelled.is_absolute() { "there" } else { &place };
+                let (cause, line, list) = (cause(&error), entry.line, shown(list));
+                video.problem = Some(format!("{cause} {place}; line {line} of {list}").into());
+            }
+            videos.push(video);
+        }
+        Ok(())
+    }
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| bytes_of(Path::new(name)).starts_with(b"."))
+}
+
+/// A list has a list's extension, or else is text without a video's.
+fn is_list(path: &Path) -> bool {
+    let is_text = || {
+        let mut start = Vec::new();
+        let read = fs::File::open(path).and_then(|file| file.take(1024).read_to_end(&mut start));
+        read.is_ok_and(|length| length > 0) && list::is_text(&start)
+    };
+    names::has_extension(path, LIST_EXTENSIONS)
+        || (!names::is_video(path) && path.is_file() && is_text())
+}
+
+/// Keeps the first of the paths that lead to one entry of one folder. A link to a video is a video
+/// of its own, as data sets use links to put it into several classes.
+fn drop_respellings(videos: &mut Vec<Video>) {
+    let is_absolute = |video: &Video| video.path.is_absolute();
+    let goes_up = |video: &Video| video.path.components().any(|part| part == Component::ParentDir);
+    // Only then does it take the file system to tell whether two folders are one.
+    let is_mixed = videos.iter().any(goes_up)
+        || (videos.iter().any(is_absolute) && !videos.iter().all(is_absolute));
+    let (mut folders, mut seen) = (HashMap::new(), HashSet::with_capacity(videos.len()));
+    videos.retain(|Video { path, .. }| {
+        let path = Path::new(".").join(path);
+        let (Some(folder), Some(file), true) = (path.parent(), path.file_name(), is_mixed) else {
+            return seen.insert(path);
+        };
+        let resolve = || folder.canonicalize().unwrap_or_else(|_| folder.into());
+        seen.insert(folders.entry(folder.to_owned()).or_insert_with(resolve).join(file))
+    });
+}
+
+/// Keeps the first of each name. Two different files with one name are an error.
+fn drop_repeats(videos: &mut Vec<Video>, distinction: Distinction) -> Result<(), String> {
+    let mut paths = HashMap::with_capacity(videos.len());
+    let mut is_first = Vec::with_capacity(videos.len());
+    for Video { path, name, .. } in videos.iter() {
+        let name = distinction(name);
+        let entry = paths.entry(name);
+        is_first.push(matches!(entry, Entry::Vacant(_)));
+        let first = *entry.or_insert(path);
+        if first != path && file_id(first).is_none_or(|id| Some(id) != file_id(path)) {
+            return Err(format!(
+                "{} and {} would both be written as {}. Rename one, or give a folder above \
+                 both as --root, so that their names include their folders",
+                shown(first),
+                shown(path),
+                shown(name)
+            ));
+        }
+    }
+    let mut is_first = is_first.into_iter();
+    videos.retain(|_| is_first.next() == Some(true));
+    Ok(())
+}

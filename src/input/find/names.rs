@@ -1,0 +1,119 @@
+//! What a path says about a file, and the name that a video has in the output.
+
+use std::path::{Component, Path, PathBuf};
+use std::str::FromStr;
+
+use crate::files::name_hash;
+
+pub const VIDEO_EXTENSIONS: &str = "3g2 3gp 264 265 asf avi divx dv f4v flv gif h264 h265 hevc ivf \
+    m2ts m2v m4v mjpeg mjpg mkv mov mp4 mpeg mpg mts mxf nut ogv qt rm rmvb ts vob webm wmv y4m";
+pub const IMAGE_EXTENSIONS: &str = "jpg jpeg png bmp";
+pub const LIST_EXTENSIONS: &str = "txt csv tsv lst list";
+
+/// Whether the extension of `path` is among `extensions`, in any letter case.
+pub fn has_extension(path: &Path, extensions: &str) -> bool {
+    (path.extension())
+        .is_some_and(|found| extensions.split(' ').any(|known| found.eq_ignore_ascii_case(known)))
+}
+
+pub fn is_video(path: &Path) -> bool {
+    has_extension(path, VIDEO_EXTENSIONS)
+}
+
+/// Whether a file of an image folder is a frame. Flow that was written beside the frames is not.
+pub fn is_frame(file_name: &Path) -> bool {
+    let name = file_name.to_string_lossy();
+    let stem = name.rsplit_once('.').map_or("", |(stem, _)| stem);
+    let label = stem.trim_end_matches(|c: char| c.is_ascii_digit());
+    let is_numbered = stem.len() >= label.len() + 5;
+    // OpenMMLab's PNGs, with any step.
+    let is_packed = name.ends_with(".png")
+        && label
+            .strip_prefix("flow_")
+            .is_some_and(|step| step.chars().all(|c| c.is_ascii_digit() || "pm_".contains(c)));
+    let is_flow = ["flow_x_", "flow_y_"].iter().any(|prefix| name.starts_with(prefix))
+        || (is_numbered && (is_packed || matches!(label, "x_" | "y_")));
+    has_extension(file_name, IMAGE_EXTENSIONS) && !name.starts_with('.') && !is_flow
+}
+
+/// The name of an input that is given directly: a file's stem, or a folder's own name.
+pub fn own_name(path: &Path, is_folder: bool) -> PathBuf {
+    let absolute;
+    let path = if path.file_name().is_some() {
+        path
+    } else {
+        absolute = path.canonicalize().unwrap_or_default();
+        &absolute
+    };
+    let whole = Path::new(path.file_name().unwrap_or_default());
+    let stem = if is_folder { whole } else { Path::new(whole.file_stem().unwrap_or_default()) };
+    let name = [stem, whole].into_iter().find_map(inside);
+    name.unwrap_or_else(|| format!("_{}", whole.display()).into())
+}
+
+/// The name of the video at the path `relative`, which is the stem alone if that path would lead
+/// out of the output folder.
+pub fn name_in_list(relative: &Path, is_folder: bool) -> PathBuf {
+    let folder = relative.file_name().and(relative.parent()).and_then(inside);
+    folder.unwrap_or_default().join(own_name(relative, is_folder))
+}
+
+/// `path` without its `.` parts, if it names something inside a folder, and not our records.
+fn inside(path: &Path) -> Option<PathBuf> {
+    let parts = path.components().filter(|part| *part != Component::CurDir);
+    let normal = parts.map(|part| match part {
+        Component::Normal(name) if name != ".denseflow" => Some(name),
+        _ => None,
+    });
+    normal.collect::<Option<PathBuf>>().filter(|path| !path.as_os_str().is_empty())
+}
+
+/// One of several disjoint parts of a job's videos, written `I/N`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shard {
+    index: u32,
+    count: u32,
+}
+
+impl Shard {
+    /// Part `index` of `count`, counting from 0.
+    pub fn new(index: u32, count: u32) -> Option<Self> {
+        (index < count).then_some(Self { index, count })
+    }
+
+    pub(crate) fn holds(self, name: &Path) -> bool {
+        name_hash(name) % u128::from(self.count) == u128::from(self.index)
+    }
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse =
+            |(index, count): (&str, &str)| Self::new(index.parse().ok()?, count.parse().ok()?);
+        text.split_once('/')
+            .and_then(parse)
+            .ok_or("expected I/N with I from 0 to N - 1, such as 0/4")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_never_leads_out_of_the_output_folder() {
+        for (path, name) in [
+            ("./class//a.b.mp4", "class/a.b"),
+            ("/data/class/a.mp4", "a"),
+            ("class/../../a.mp4", "a"),
+            (".denseflow/records/a.mp4", "a"),
+            ("class/...mp4", "class/...mp4"),
+            (".denseflow.mp4", ".denseflow.mp4"),
+            (".denseflow", "_.denseflow"),
+        ] {
+            assert_eq!(name_in_list(Path::new(path), false).to_str(), Some(name), "{path}");
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! A numbered pattern such as `frames/%05d.jpg`, which stands for a series of images.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::names::{IMAGE_EXTENSIONS, has_extension};
+use crate::error::InputError;
+use crate::text::shown;
+
+#[derive(Clone)]
+pub struct Pattern {
+    pub folder: PathBuf,
+    /// What stands before and after the number, and the least number of digits.
+    pub prefix: String,
+    pub suffix: String,
+    pub digits: usize,
+}
+
+impl Pattern {
+    /// The pattern, if the path ends in an image's name with one `%d` or `%0Nd`, and no file has
+    /// that very name.
+    pub fn of(path: &Path) -> Option<Self> {
+        let (prefix, rest) = path.file_name()?.to_str()?.split_once('%')?;
+        let (width, suffix) = rest.split_once('d')?;
+        let digits = match width.as_bytes() {
+            [] => 1,
+            [b'0', digit @ b'1'..=b'9'] => usize::from(digit - b'0'),
+            _ => return None,
+        };
+        let is_image = !suffix.contains('%') && has_extension(path, IMAGE_EXTENSIONS);
+        let folder = Path::new(".").join(path.parent()?);
+        (is_image && path.symlink_metadata().is_err()).then(|| Self {
+            folder,
+            prefix: prefix.into(),
+            suffix: suffix.into(),
+            digits,
+        })
+    }
+
+    pub fn name_of(&self, number: usize) -> String {
+        format!("{}{number:02$}{}", self.prefix, self.suffix, self.digits)
+    }
+
+    /// The number of the image with this file name, if the name is one of the pattern's.
+    pub fn number(&self, name: &Path) -> Option<usize> {
+        let digits = name.to_str()?.strip_prefix(&self.prefix)?.strip_suffix(&self.suffix)?;
+        digits.parse().ok().filter(|&number| name == Path::new(&self.name_of(number)))
+    }
+
+    pub fn has_images(&self) -> bool {
+        let mut entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        entries.any(|entry| self.number(entry.file_name().as_ref()).is_some())
+    }
+
+    /// The first image's number, and the paths of all images in order. A gap is an error, because
+    /// stopping there would lose the later frames.
+    pub fn files(&self) -> Result<(usize, Vec<PathBuf>), InputError> {
+        let mut numbers = Vec::new();
+        for entry in fs::read_dir(&self.folder)? {
+            numbers.extend(self.number(entry?.file_name().as_ref()));
+        }
+        numbers.sort_unstable();
+        if let Some(pair) = numbers.windows(2).find(|pair| pair[1] > pair[0] + 1) {
+            let name = shown(self.name_of(pair[0] + 1));
+            return Err(InputError::Unusable(format!("{name} is missing, and later images exist")));
+        }
+        let first =
+            numbers.first().ok_or_else(|| InputError::unusable("no image fits this pattern"));
+        let paths = numbers.iter().map(|&number| self.folder.join(self.name_of(number)));
+        Ok((*first?, paths.collect()))
+    }
+}

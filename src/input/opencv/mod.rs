@@ -1,0 +1,25 @@
+//! The decoders that read through OpenCV's `VideoCapture`, as the older tools do.
+//!
+//! `VideoCapture` reports every failure as the end of the video, so both decoders learn by other
+//! means how many frames to expect, and fail if one of them does not come.
+
+mod file;
+mod pattern;
+
+use opencv::prelude::*;
+use opencv::videoio::VideoCapture;
+
+pub use self::file::FileCapture;
+pub use self::pattern::PatternCapture;
+use crate::error::InputError;
+use crate::picture::silence_opencv;
+
+const NAME: &str = "opencv";
+
+/// Opens `name` with one back end only, so that it is never taken for a camera or a URL.
+fn open(name: &str, back_end: i32, options: &[i32]) -> Result<VideoCapture, InputError> {
+    silence_opencv();
+    let capture = VideoCapture::from_file_with_params(name, back_end, &options.to_vec().into())?;
+    let refusal = || InputError::unusable("OpenCV's VideoCapture cannot open it");
+    capture.is_opened()?.then_some(capture).ok_or_else(refusal)
+}

@@ -1,0 +1,9 @@
+//! How one picture of flow, or one frame, becomes bytes, and the way back.
+
+mod decode;
+mod encode;
+pub mod flo;
+mod jpeg;
+
+pub use self::decode::StoredEntry;
+pub use self::encode::{EncodeError, Encoded, Encoder, png};

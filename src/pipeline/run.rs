@@ -1,0 +1,106 @@
+//! What all stages of one run share, and how any of them stops the others.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::{self, Scope};
+
+use super::clocks::{Clocks, Timings};
+use super::{Admission, Pipeline, Sink, TICK};
+use crate::error::{Error, VideoError};
+use crate::flow::Cancel;
+use crate::sync::lock;
+
+pub struct Run<'a, S> {
+    pub pipeline: &'a Pipeline<'a>,
+    pub sink: &'a S,
+    pub clocks: Clocks,
+    pub stop: Cancel,
+    error: Mutex<Option<Error>>,
+    /// The first video that the sink has not been asked about, and those that it has put off.
+    next: AtomicUsize,
+    postponed: Mutex<VecDeque<usize>>,
+    /// The number of videos that were skipped or have failed, and of those that are finished.
+    dropped: AtomicUsize,
+    pub finished: AtomicUsize,
+}
+
+impl<'a, S: Sink> Run<'a, S> {
+    pub fn new(pipeline: &'a Pipeline<'a>, sink: &'a S, stop: Cancel) -> Self {
+        let (clocks, error, next, postponed, dropped, finished) = Default::default();
+        Self { pipeline, sink, clocks, stop, error, next, postponed, dropped, finished }
+    }
+
+    /// The index and the writer of the next video that the sink wants, unless the run stops.
+    pub fn next_video(&self) -> Option<(usize, S::Writer)> {
+        while !self.stop.is_cancelled() {
+            let next = self.next.fetch_add(1, Ordering::Relaxed);
+            let is_retry = next >= self.pipeline.source.count();
+            let video = if is_retry { lock(&self.postponed).pop_front()? } else { next };
+            match self.sink.admit(video, is_retry) {
+                Ok(Admission::Decode(writer)) => return Some((video, writer)),
+                Ok(Admission::Skip) => _ = self.dropped.fetch_add(1, Ordering::Relaxed),
+                Ok(Admission::Later) => {
+                    thread::sleep(TICK * u32::from(is_retry));
+                    lock(&self.postponed).push_back(video);
+                }
+                Err(error) => self.fail(video, error),
+            }
+        }
+        None
+    }
+
+    /// The number of videos that are under way or still to come, and at least 1.
+    pub fn videos_left(&self) -> usize {
+        let ended = self.dropped.load(Ordering::Relaxed) + self.finished.load(Ordering::Relaxed);
+        self.pipeline.source.count().saturating_sub(ended).max(1)
+    }
+
+    /// Tells the sink that a video has failed. The sink decides whether the run goes on.
+    pub fn fail(&self, video: usize, error: VideoError) {
+        self.dropped.fetch_add(1, Ordering::Relaxed);
+        self.sink.fail(video, error).unwrap_or_else(|error| self.abort(error));
+    }
+
+    /// Stops the run. The first error is kept, since the later ones follow from it.
+    fn abort(&self, error: Error) {
+        lock(&self.error).get_or_insert(error);
+        self.stop.cancel();
+    }
+
+    /// Does `work`, and stops the run if that fails or panics.
+    pub fn guard(&self, stage: &str, work: impl FnOnce() -> Result<(), Error>) {
+        let result = catching(stage, work).unwrap_or_else(|text| Err(Error::Internal(text)));
+        result.unwrap_or_else(|error| self.abort(error));
+    }
+
+    /// Like [`guard`](Self::guard), on a new thread.
+    pub fn spawn<'scope>(
+        &'scope self,
+        scope: &'scope Scope<'scope, '_>,
+        stage: &'static str,
+        work: impl FnOnce() -> Result<(), Error> + Send + 'scope,
+    ) {
+        let builder = thread::Builder::new().name(stage.into());
+        if let Err(error) = builder.spawn_scoped(scope, move || self.guard(stage, work)) {
+            self.abort(Error::no_thread(error));
+        }
+    }
+
+    /// How the run has ended, once all of its threads have.
+    pub fn result(&self) -> Result<Timings, Error> {
+        lock(&self.error).take().map_or(Ok(()), Err)?;
+        self.stop.check()?;
+        Ok(self.clocks.timings(self.pipeline.threads, self.finished.load(Ordering::Relaxed)))
+    }
+}
+
+/// The result of `work`, or a message if it panics.
+pub fn catching<T>(stage: &str, work: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+        format!("a fault in denseflow's {stage} stage ({text}). Please report it")
+    })
+}

@@ -1,0 +1,55 @@
+//! The end of the pipeline: what becomes of the flow and the frames.
+
+use crate::error::{Error, VideoError};
+use crate::flow::{Field, Size};
+use crate::input::ClipSummary;
+use crate::picture::Picture;
+
+/// Takes the results of a run.
+///
+/// For each video, the pipeline calls `admit`, `start`, then `write` with the samples in order, and
+/// last `finish`. Those calls never overlap, but the calls for different videos do. After an error
+/// it calls `fail` once instead, and drops the video's writer.
+pub trait Sink: Sync {
+    /// What the sink keeps for one video.
+    type Writer: Send;
+    /// A sample in the form in which it is written.
+    type Encoded: Send;
+
+    /// Decides whether the video with this index is decoded. `is_retry` says that the answer was
+    /// [`Admission::Later`] before, and that no other video is left to start.
+    fn admit(&self, video: usize, is_retry: bool) -> Result<Admission<Self::Writer>, VideoError>;
+
+    /// The video is open. Its header suggests the number of samples, which may be wrong.
+    fn start(&self, writer: &mut Self::Writer, size: Size, expected_samples: usize);
+
+    /// The encoder for one thread. The costly work belongs here, because all threads encode at
+    /// once and in any order. The error is the cause in words.
+    fn encoder(&self) -> impl FnMut(ComputedSample) -> Result<Self::Encoded, String>;
+
+    fn write(
+        &self,
+        writer: &mut Self::Writer,
+        samples: Vec<Self::Encoded>,
+    ) -> Result<(), VideoError>;
+
+    fn finish(&self, writer: Self::Writer, summary: ClipSummary) -> Result<(), VideoError>;
+
+    /// The video has failed. An error from here stops the whole run.
+    fn fail(&self, video: usize, error: VideoError) -> Result<(), Error>;
+}
+
+pub enum Admission<W> {
+    Decode(W),
+    Skip,
+    /// Ask again after all other videos have been started.
+    Later,
+}
+
+pub struct ComputedSample {
+    /// The video's index, and the sample's number within the video, both from 0.
+    pub video: usize,
+    pub number: usize,
+    pub field: Option<Field>,
+    pub colour: Option<Picture>,
+}

@@ -1,0 +1,174 @@
+//! What a run tells its caller.
+
+use std::path::PathBuf;
+
+use serde::{Serialize, Serializer};
+
+use crate::error::VideoError;
+use crate::flow::Size;
+use crate::input::find::Video;
+use crate::output::Motion;
+use crate::output::store::Record;
+use crate::pipeline::{GpuUse, Stages};
+use crate::text::exact_path;
+
+/// Something that has happened in a run.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// The user should know this, for example why no GPU is used.
+    Notice(&'a str),
+    /// How far the run has come. This is sent about 20 times a second.
+    Progress(Progress),
+    /// A video has ended, one way or another.
+    Video(&'a VideoReport),
+}
+
+/// How far a run has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The number of videos in the run.
+    pub videos: usize,
+    /// The number of videos that are done, skipped or failed.
+    pub ended: usize,
+    /// The pairs written so far, or the frames in a run without flow.
+    pub samples: usize,
+    /// An estimate from 0 to 1, in which skipped videos have no part.
+    pub fraction: f64,
+}
+
+/// How a video has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Status {
+    /// This run has written it.
+    Done,
+    /// An earlier run or another process has written it.
+    Skipped,
+    /// Nothing was written for it.
+    Failed,
+    /// A dry run would have done it.
+    Planned,
+}
+
+/// What became of one video. As JSON, it is a line of `--report`.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct VideoReport {
+    /// The input.
+    #[serde(with = "exact_path")]
+    pub path: PathBuf,
+    /// Its name in the output.
+    #[serde(with = "exact_path")]
+    pub name: PathBuf,
+    /// How it has ended.
+    pub status: Status,
+    /// The size of its frames, after any resizing.
+    pub size: Option<Size>,
+    /// The frames that were read.
+    pub frames: usize,
+    /// The pairs whose flow is written.
+    pub pairs: usize,
+    /// How much that flow moves.
+    pub motion: Option<Motion>,
+    /// The time from opening the video to publishing its files. Other videos share that time.
+    pub seconds: f64,
+    /// What is doubtful about it.
+    pub warnings: Vec<String>,
+    /// Why it has failed.
+    #[serde(serialize_with = "as_text")]
+    pub error: Option<VideoError>,
+    /// What has read the video in this run: `ffmpeg`, `opencv` or `images`.
+    pub decoder: Option<&'static str>,
+    #[serde(skip)]
+    pub(crate) samples: usize,
+}
+
+fn as_text<S: Serializer>(error: &Option<VideoError>, serializer: S) -> Result<S::Ok, S::Error> {
+    error.as_ref().map(VideoError::to_string).serialize(serializer)
+}
+
+impl VideoReport {
+    pub(crate) fn new(video: &Video, status: Status) -> Self {
+        Self {
+            path: video.path.clone(),
+            name: video.name.clone(),
+            status,
+            size: None,
+            frames: 0,
+            pairs: 0,
+            motion: None,
+            seconds: 0.0,
+            warnings: Vec::new(),
+            error: None,
+            decoder: None,
+            samples: 0,
+        }
+    }
+
+    pub(crate) fn failed(video: &Video, error: VideoError) -> Self {
+        Self { error: Some(error), ..Self::new(video, Status::Failed) }
+    }
+
+    pub(crate) fn of_record(video: &Video, status: Status, record: Record) -> Self {
+        let Record { size, frames, pairs, motion, samples, warnings, .. } = record;
+        Self {
+            size: Some(size),
+            frames,
+            pairs,
+            motion,
+            samples,
+            warnings,
+            ..Self::new(video, status)
+        }
+    }
+}
+
+/// What a whole run has done. As JSON, it is the output of `--json`.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The number of videos in the run.
+    pub videos: usize,
+    /// The number of videos that this run has written.
+    pub done: usize,
+    /// The number that were finished already.
+    pub skipped: usize,
+    /// The number that have failed.
+    pub failed: usize,
+    /// The number that a dry run would have done.
+    pub planned: usize,
+    /// The number of pairs in the videos that this run has written.
+    pub pairs: usize,
+    /// The same, or the number of their frames in a run without flow.
+    pub samples: usize,
+    /// The time from start to end.
+    pub seconds: f64,
+    /// Where flow was computed, such as `cuda:0 (NVIDIA H100)` or `cpu (16 threads, avx2)`.
+    pub device: String,
+    /// How busy each stage was.
+    pub(crate) stages: Stages,
+    /// How well the GPUs were used, if any was.
+    pub(crate) gpu_use: Option<GpuUse>,
+}
+
+impl Summary {
+    pub(crate) fn new(videos: usize) -> Self {
+        Self { videos, device: "cpu".into(), ..Self::default() }
+    }
+
+    pub(crate) fn count(&mut self, report: &VideoReport) {
+        match report.status {
+            Status::Done => {
+                self.done += 1;
+                self.pairs += report.pairs;
+                self.samples += report.samples;
+            }
+            Status::Skipped => self.skipped += 1,
+            Status::Failed => self.failed += 1,
+            Status::Planned => self.planned += 1,
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! The sinks at the end of the pipeline: files on the disk, or values in memory.
+
+pub mod files;
+pub mod memory;
