@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde::Serialize;
 
 use crate::engines::Engines;
-use crate::error::{Error, VideoError};
+use crate::error::{Error, Result, VideoError};
 use crate::flow::{Cancel, Field, Method, Pair, Size};
 use crate::input::find::Video;
 use crate::input::{self, Clip};
@@ -33,7 +33,7 @@ pub struct Bench {
     pub pairs: usize,
     pub seconds: f64,
     /// Each stage's pairs per second.
-    pub rates: Rates,
+    pub rates: Stages,
     /// The pairs per second that follow for a run, in which the stages share the cores.
     pub estimate: f64,
     /// The slowest of the stages that set that rate.
@@ -43,21 +43,8 @@ pub struct Bench {
     pub notices: Vec<String>,
 }
 
-#[derive(Serialize)]
-pub struct Rates {
-    pub decode: f64,
-    pub flow: f64,
-    pub encode: f64,
-    pub disk: f64,
-}
-
 /// Measures `job`, whose sampling must give one size. It publishes nothing in its output.
-pub fn bench(
-    job: &Job,
-    method: Method,
-    repeat: Option<usize>,
-    stop: &Cancel,
-) -> Result<Bench, Error> {
+pub fn bench(job: &Job, method: Method, repeat: Option<usize>, stop: &Cancel) -> Result<Bench> {
     job.validate().map_err(Error::Usage)?;
     let videos = job.inputs.find(None, &|name| name).map_err(Error::Usage)?;
     input::use_calling_thread();
@@ -75,7 +62,7 @@ pub fn bench(
     let encode = seconds_each(threads, stop, |_| Ok(encode_all(job, &fields)?.len()))?;
     let disk = time_disk(job, size, &encode_all(job, &fields)?, stop)?;
 
-    let (estimate, limit) = estimate(Stages { decode, flow, encode, disk }, engines.gpus() > 0);
+    let (estimate, limit) = estimate(Stages { decode, flow, encode, disk }, engines.gpus > 0);
     Ok(Bench {
         algorithm: method.to_string(),
         device: engines.device().into(),
@@ -83,11 +70,11 @@ pub fn bench(
         threads,
         pairs: timed_pairs,
         seconds,
-        rates: Rates {
-            decode: decode.recip(),
-            flow: flow.recip(),
-            encode: encode.recip(),
-            disk: disk.recip(),
+        rates: Stages {
+            decode: 1.0 / decode,
+            flow: 1.0 / flow,
+            encode: 1.0 / encode,
+            disk: 1.0 / disk,
         },
         estimate,
         limit,
@@ -114,11 +101,7 @@ fn open(job: &Job, video: &Video) -> Result<Clip, VideoError> {
 }
 
 /// The first videos and their pairs, as far as they fit. There is at least one pair.
-fn load<'a>(
-    job: &Job,
-    videos: &'a [Video],
-    stop: &Cancel,
-) -> Result<(&'a [Video], Vec<Pair>), Error> {
+fn load<'a>(job: &Job, videos: &'a [Video], stop: &Cancel) -> Result<(&'a [Video], Vec<Pair>)> {
     let limits = job.resources.memory.into_iter().chain(container_limit());
     let frame_bytes = limits.map(|limit| limit / 4).fold(MAX_FRAME_BYTES, usize::min);
     let mut pairs = Vec::new();
@@ -144,7 +127,7 @@ fn time_flow(
     pairs: &[Pair],
     repeat: Option<usize>,
     stop: &Cancel,
-) -> Result<(usize, f64, Option<GpuUse>, Vec<Field>), Error> {
+) -> Result<(usize, f64, Option<GpuUse>, Vec<Field>)> {
     let (size, kind) = (pairs[0].a.size(), job.settings.field_kind());
     // No batch holds a pair twice, as its frames would then be prepared once for both.
     let batch = engines.batch_size(size).min(pairs.len());
@@ -166,14 +149,14 @@ fn time_flow(
     }
 }
 
-fn encode_all(job: &Job, fields: &[Field]) -> Result<Vec<Encoded>, Error> {
+fn encode_all(job: &Job, fields: &[Field]) -> Result<Vec<Encoded>> {
     let mut encoder = job.settings.encoder();
     let encoded = fields.iter().map(|field| encoder.encode(Some(field), None));
     encoded.collect::<Result<_, _>>().map_err(|error| Error::Internal(error.to_string()))
 }
 
 /// Writes videos of about 150 pairs, as a run would stage them.
-fn time_disk(job: &Job, size: Size, encoded: &[Encoded], stop: &Cancel) -> Result<f64, Error> {
+fn time_disk(job: &Job, size: Size, encoded: &[Encoded], stop: &Cancel) -> Result<f64> {
     const PAIRS: usize = 150;
     let mut destination = job.destination(&[]);
     destination.prepare().map_err(Error::unwritable)?;
@@ -196,8 +179,8 @@ fn time_disk(job: &Job, size: Size, encoded: &[Encoded], stop: &Cancel) -> Resul
 fn seconds_each(
     threads: usize,
     stop: &Cancel,
-    work: impl Fn(usize) -> Result<usize, Error> + Sync,
-) -> Result<f64, Error> {
+    work: impl Fn(usize) -> Result<usize> + Sync,
+) -> Result<f64> {
     let started = Instant::now();
     let rates = on_threads(0..threads, |thread| {
         let (mut pairs, mut turn) = (0, thread);
@@ -208,7 +191,7 @@ fn seconds_each(
         }
         Ok(pairs as f64 / started.elapsed().as_secs_f64())
     });
-    rates.into_iter().sum::<Result<f64, Error>>().map(f64::recip)
+    rates.into_iter().sum::<Result<f64>>().map(f64::recip)
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::flow::cpu::CpuEngine;
 use crate::flow::cuda::{self, CudaError, Gpu, GpuInfo, GpuOptions};
 use crate::flow::{Cancel, Device, Engine, Method, Params, Size, WarpedEngine};
@@ -15,9 +15,9 @@ use crate::text::counted;
 /// The engines that keep the chosen devices busy. Opening a GPU takes a few tenths of a second,
 /// so keep these for as long as there is work. Any number of calls may share them.
 pub struct Engines {
-    engines: Vec<SharedEngine>,
+    pub(crate) all: Vec<SharedEngine>,
     device: String,
-    gpus: usize,
+    pub(crate) gpus: usize,
     threads: usize,
     notices: Vec<String>,
 }
@@ -30,11 +30,7 @@ type OpenGpu = (GpuInfo, Vec<Box<dyn Engine>>);
 impl Engines {
     /// Engines for `method`, or for plain [`Params`], on the devices of `resources`. `cancel` ends
     /// only this call; each later call that uses the engines is cancelled on its own.
-    pub fn open(
-        method: impl Into<Method>,
-        resources: &Resources,
-        cancel: &Cancel,
-    ) -> Result<Self, Error> {
+    pub fn open(method: impl Into<Method>, resources: &Resources, cancel: &Cancel) -> Result<Self> {
         let (Method { params, warp }, threads) = (method.into(), resources.thread_count());
         params.validate().map_err(|error| Error::Usage(error.to_string()))?;
         let (gpus, notices) = choose_gpus(params, resources)?;
@@ -49,8 +45,8 @@ impl Engines {
         };
         let each = NonZeroUsize::new(threads.div_ceil(engines.len())).unwrap_or(NonZeroUsize::MIN);
         let wrap = |plain| if warp { Box::new(WarpedEngine::new(plain, each)) } else { plain };
-        let engines = engines.into_iter().map(wrap).map(Mutex::new).map(Arc::new).collect();
-        Ok(Self { engines, device, gpus: count, threads, notices })
+        let all = engines.into_iter().map(wrap).map(Mutex::new).map(Arc::new).collect();
+        Ok(Self { all, device, gpus: count, threads, notices })
     }
 
     /// The devices in words, such as `cuda:0 (NVIDIA H100)`.
@@ -63,21 +59,13 @@ impl Engines {
         &self.notices
     }
 
-    pub(crate) fn shared(&self) -> impl Iterator<Item = SharedEngine> {
-        self.engines.iter().cloned()
-    }
-
     /// How many pairs of this size an engine needs for its full speed.
     pub(crate) fn batch_size(&self, size: Size) -> usize {
-        lock(&self.engines[0]).batch_size(size).max(1)
+        lock(&self.all[0]).batch_size(size).max(1)
     }
 
     pub(crate) fn count(&self) -> usize {
-        self.engines.len()
-    }
-
-    pub(crate) fn gpus(&self) -> usize {
-        self.gpus
+        self.all.len()
     }
 
     /// The batch that gives each engine the same number of batches, out of so many `pairs`.
@@ -94,51 +82,38 @@ impl Engines {
 }
 
 /// The GPUs that will be used, which are none for the CPU, and what to tell the user of the others.
-fn choose_gpus(
-    params: Params,
-    resources: &Resources,
-) -> Result<(Vec<OpenGpu>, Vec<String>), Error> {
+fn choose_gpus(params: Params, resources: &Resources) -> Result<(Vec<OpenGpu>, Vec<String>)> {
     let ordinals = match &resources.device {
         Device::Cpu => Ok(Vec::new()),
         Device::AutoOne(ordinal) => Ok(vec![*ordinal]),
         Device::Cuda(ordinals) if !ordinals.is_empty() => Ok(ordinals.clone()),
         Device::Auto | Device::Cuda(_) => cuda::gpus().map(|all| (0..all.len()).collect()),
     };
-    let (mut gpus, mut errors) = (Vec::new(), Vec::new());
-    for result in ordinals.map_or_else(|e| vec![Err(e)], |all| open_gpus(&all, params, resources)) {
-        match result {
-            Ok(gpu) => gpus.push(gpu),
-            Err(error) => errors.push(error),
+    // All GPUs are opened at once. A number that is repeated shares that GPU's memory limit.
+    let open_all = |ordinals: Vec<usize>| {
+        on_threads(&ordinals, |&ordinal| {
+            let sharers = ordinals.iter().filter(|&&other| other == ordinal).count();
+            let memory = resources.gpu_memory.map(|bytes| bytes / sharers);
+            let gpu = Gpu::open(ordinal, GpuOptions { memory, ..GpuOptions::default() })?;
+            Ok((gpu.info().clone(), gpu.engines(params)?))
+        })
+    };
+    let opened = ordinals.map_or_else(|error| vec![Err(error)], open_all);
+    let errors: Vec<_> = opened.iter().filter_map(|gpu| gpu.as_ref().err().cloned()).collect();
+    let gpus: Vec<_> = opened.into_iter().flatten().collect();
+    let usage = |text| Err(Error::Usage(text));
+    let notices = match (&resources.device, errors.first()) {
+        (Device::Cuda(_), Some(why)) => return Err(why.clone().into()),
+        (Device::AutoOne(_), Some(why @ CudaError::NoSuchGpu { .. })) => {
+            return usage(format!("{why}. Use -d 0, or --device cpu"));
         }
-    }
-    match (&resources.device, errors.first()) {
-        (Device::Cuda(_), Some(_)) => Err(errors.swap_remove(0).into()),
-        (Device::AutoOne(_), Some(error @ CudaError::NoSuchGpu { .. })) => {
-            Err(Error::Usage(format!("{error}. Use -d 0, or --device cpu")))
+        (Device::AutoOne(n @ 1..), Some(why @ (CudaError::NoDriver | CudaError::NoGpu(_)))) => {
+            return usage(format!("there is no GPU {n}: {why}. Or use --device cpu"));
         }
-        (
-            Device::AutoOne(number @ 1..),
-            Some(why @ (CudaError::NoDriver | CudaError::NoGpu(_))),
-        ) => Err(Error::Usage(format!("there is no GPU {number}: {why}. Or use --device cpu"))),
-        (_, Some(why)) if gpus.is_empty() => {
-            Ok((gpus, vec![format!("using the CPU, because {why}")]))
-        }
-        _ => Ok((gpus, errors.iter().map(|why| format!("leaving out a GPU: {why}")).collect())),
-    }
-}
-
-/// Opens all the GPUs at once. A number that is repeated shares that GPU's memory limit.
-fn open_gpus(
-    ordinals: &[usize],
-    params: Params,
-    resources: &Resources,
-) -> Vec<Result<OpenGpu, CudaError>> {
-    on_threads(ordinals, |&ordinal| {
-        let sharers = ordinals.iter().filter(|&&other| other == ordinal).count();
-        let memory = resources.gpu_memory.map(|bytes| bytes / sharers);
-        let gpu = Gpu::open(ordinal, GpuOptions { memory, ..GpuOptions::default() })?;
-        Ok((gpu.info().clone(), gpu.engines(params)?))
-    })
+        (_, Some(why)) if gpus.is_empty() => vec![format!("using the CPU, because {why}")],
+        _ => errors.iter().map(|why| format!("leaving out a GPU: {why}")).collect(),
+    };
+    Ok((gpus, notices))
 }
 
 fn describe(gpus: &[OpenGpu]) -> String {

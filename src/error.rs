@@ -3,9 +3,10 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::flow::{CudaError, FlowError, Size};
-use crate::limits::{MAX_PIXELS, MAX_SIDE};
-use crate::text::{cause, counted, shown};
+use crate::flow::{CudaError, FlowError};
+use crate::text::{cause, shown};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a run did not start, or stopped early. One bad video among many does not fail a run.
 #[derive(Debug, thiserror::Error)]
@@ -107,20 +108,6 @@ pub enum InputError {
     /// The file is not what it should be; the text says what it is.
     #[error("{0}")]
     Unusable(String),
-    /// The video ends before its first pair.
-    #[error("it has {}, and a pair needs {needed}", counted(*frames, "frame"))]
-    TooShort {
-        /// The number of frames that the video has.
-        frames: usize,
-        /// The number of frames that one pair spans.
-        needed: usize,
-    },
-    /// The frames, after any resizing, are above the limit.
-    #[error(
-        "frames of {0} are above the limit of {MAX_PIXELS} pixels (8192x8192) and {MAX_SIDE} a \
-         side. Resize them, for example with --short-side 1080"
-    )]
-    TooLarge(Size),
 }
 
 impl InputError {

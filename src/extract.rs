@@ -1,6 +1,6 @@
 //! Runs a [`Job`]: the pipeline with files at its end, and events for the caller.
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once};
 use std::thread;
 use std::time::Instant;
@@ -8,7 +8,7 @@ use std::time::Instant;
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
 use crate::engines::Engines;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::flow::{Cancel, CancelOnDrop};
 use crate::job::Job;
 use crate::pipeline::{Pipeline, Source, TICK, Timings};
@@ -22,7 +22,7 @@ const WAITING_MESSAGES: usize = 1024;
 ///
 /// A video that fails does not fail the run: it gets an [`Event::Video`] with the cause and counts
 /// in [`Summary::failed`]. After an error, finished videos stay, and the same job resumes.
-pub fn run(job: &Job, cancel: &Cancel, observe: impl FnMut(Event<'_>)) -> Result<Summary, Error> {
+pub fn run(job: &Job, cancel: &Cancel, observe: impl FnMut(Event<'_>)) -> Result<Summary> {
     let started = Instant::now();
     job.validate().map_err(Error::Usage)?;
     let videos = job.inputs.find(job.output.root(), &|name| job.output.distinction(name));
@@ -45,17 +45,12 @@ pub fn run(job: &Job, cancel: &Cancel, observe: impl FnMut(Event<'_>)) -> Result
         let summary = relay(received, tally, Summary::new(videos.len()), observe);
         let timings = pipeline.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         cancel.check()?;
-        let seconds = started.elapsed().as_secs_f64();
-        Ok(Summary {
-            seconds,
-            stages: timings.stages,
-            gpu_use: timings.gpu_use(seconds),
-            ..summary
-        })
+        let (seconds, stages) = (started.elapsed().as_secs_f64(), timings.stages);
+        Ok(Summary { seconds, stages, gpu_use: timings.gpu_use(seconds), ..summary })
     })
 }
 
-fn run_pipeline(sink: &FileSink, cancel: &Cancel) -> Result<Timings, Error> {
+fn run_pipeline(sink: &FileSink, cancel: &Cancel) -> Result<Timings> {
     let job = sink.job;
     let method = job.settings.flow.filter(|_| !job.dry_run);
     let pipeline = Pipeline {
@@ -100,11 +95,10 @@ fn relay(
 }
 
 fn progress(tally: &Tally, so_far: &Summary) -> Progress {
-    let Summary { videos, done, skipped, failed, planned, .. } = *so_far;
-    let under_way = tally.under_way.load(Ordering::Relaxed) as f64 / WHOLE_VIDEO as f64;
-    let fraction =
-        ((done + failed + planned) as f64 + under_way) / (videos - skipped).max(1) as f64;
-    let (ended, samples) =
-        (done + failed + planned + skipped, tally.samples.load(Ordering::Relaxed));
-    Progress { videos, ended, samples, fraction: fraction.min(1.0) }
+    let Summary { videos, skipped, .. } = *so_far;
+    let (tried, samples) =
+        (so_far.done + so_far.failed + so_far.planned, tally.samples.load(Relaxed));
+    let under_way = tally.under_way.load(Relaxed) as f64 / WHOLE_VIDEO as f64;
+    let fraction = ((tried as f64 + under_way) / (videos - skipped).max(1) as f64).min(1.0);
+    Progress { videos, ended: tried + skipped, samples, fraction }
 }

@@ -3,19 +3,14 @@
 use std::sync::OnceLock;
 
 use crate::engines::Engines;
-use crate::error::Error;
+use crate::error::Result;
 use crate::flow::{Cancel, Field, FieldKind, Pair, common_size};
 use crate::pipeline::{Budget, ComputedSample, PairSource, Pipeline, Source, Timings};
 use crate::sinks::memory::MemorySink;
 
 impl Engines {
     /// The flow of each pair, in order, computed on all engines. The frames must have one size.
-    pub fn compute(
-        &self,
-        pairs: &[Pair],
-        kind: FieldKind,
-        cancel: &Cancel,
-    ) -> Result<Vec<Field>, Error> {
+    pub fn compute(&self, pairs: &[Pair], kind: FieldKind, cancel: &Cancel) -> Result<Vec<Field>> {
         let Some(size) = common_size(pairs)? else {
             return Ok(Vec::new());
         };
@@ -36,19 +31,16 @@ impl Engines {
         kind: FieldKind,
         take: impl Fn(usize, Field) + Sync,
         cancel: &Cancel,
-    ) -> Result<Timings, Error> {
+    ) -> Result<Timings> {
         let budget = Budget::for_call(usize::MAX, 1 + kind.bytes_per_pixel());
-        budget.limit_to_batches(source.size, batch, self.count());
+        budget.limit_to_batches(source.size, batch * self.count());
         let threads = self.copy_threads().min(batch * self.count());
         let convert = |ComputedSample { video, number, field, .. }| {
             take(video * source.group + number, field.expect("flow is wanted"));
             Ok(())
         };
-        let sink = MemorySink { convert, deliver: |_| {} };
-        Pipeline { source: Source::Pairs(source), field: Some(kind), threads, budget }.run(
-            |_| Ok(self),
-            &sink,
-            cancel,
-        )
+        let pipeline =
+            Pipeline { source: Source::Pairs(source), field: Some(kind), threads, budget };
+        pipeline.run(|_| Ok(self), &MemorySink { convert, deliver: |_| {} }, cancel)
     }
 }

@@ -26,6 +26,7 @@ mod error;
 mod extract;
 mod files;
 pub mod flow;
+mod fork;
 mod frame_flow;
 mod input;
 mod job;

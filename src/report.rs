@@ -39,7 +39,7 @@ pub struct Progress {
 }
 
 /// How a video has ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Status {
@@ -50,11 +50,12 @@ pub enum Status {
     /// Nothing was written for it.
     Failed,
     /// A dry run would have done it.
+    #[default]
     Planned,
 }
 
 /// What became of one video. As JSON, it is a line of `--report`.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct VideoReport {
     /// The input.
@@ -92,20 +93,7 @@ fn as_text<S: Serializer>(error: &Option<VideoError>, serializer: S) -> Result<S
 
 impl VideoReport {
     pub(crate) fn new(video: &Video, status: Status) -> Self {
-        Self {
-            path: video.path.clone(),
-            name: video.name.clone(),
-            status,
-            size: None,
-            frames: 0,
-            pairs: 0,
-            motion: None,
-            seconds: 0.0,
-            warnings: Vec::new(),
-            error: None,
-            decoder: None,
-            samples: 0,
-        }
+        Self { path: video.path.clone(), name: video.name.clone(), status, ..Self::default() }
     }
 
     pub(crate) fn failed(video: &Video, error: VideoError) -> Self {
@@ -114,15 +102,8 @@ impl VideoReport {
 
     pub(crate) fn of_record(video: &Video, status: Status, record: Record) -> Self {
         let Record { size, frames, pairs, motion, samples, warnings, .. } = record;
-        Self {
-            size: Some(size),
-            frames,
-            pairs,
-            motion,
-            samples,
-            warnings,
-            ..Self::new(video, status)
-        }
+        let size = Some(size);
+        Self { size, frames, pairs, motion, samples, warnings, ..Self::new(video, status) }
     }
 }
 

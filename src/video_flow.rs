@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
 use crate::engines::Engines;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::flow::{Cancel, Field, FieldKind, Size};
 use crate::input::find::{InputKind, Video};
 use crate::input::{ClipOptions, DecoderChoice, Sampling, Wanted};
@@ -43,7 +43,7 @@ impl VideoFlow {
         sampling: &Sampling,
         kind: FieldKind,
         engines: Arc<Engines>,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let options = grey_options(path, sampling.clone(), DecoderChoice::Auto);
         let field = |sample: ComputedSample| Ok(sample.field.expect("flow is wanted"));
         SampleStream::open(path, options, kind, engines, field, || Ok(())).map(Self)
@@ -61,10 +61,10 @@ impl VideoFlow {
 }
 
 impl Iterator for VideoFlow {
-    type Item = Result<Field, Error>;
+    type Item = Result<Field>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.next(|| Ok(())).transpose()
+        self.0.next().transpose()
     }
 }
 
@@ -75,44 +75,40 @@ pub fn grey_options(path: &Path, sampling: Sampling, decoder: DecoderChoice) -> 
 }
 
 /// The pipeline for one video on a thread of its own, from which the caller takes the samples.
-pub struct SampleStream<T> {
+pub struct SampleStream<T, E = Error> {
     deliveries: Receiver<Delivery<T>>,
-    pipeline: Option<JoinHandle<Result<(), Error>>>,
+    pipeline: Option<JoinHandle<Result<()>>>,
     stop: Cancel,
+    check: Box<dyn Fn() -> Result<(), E> + Send + Sync>,
     size: Size,
     pub warning: Option<String>,
 }
 
-impl<T: Send + 'static> SampleStream<T> {
-    /// Returns once the video is open. `convert` makes the caller's value of each sample. For
-    /// `check`, see [`next`](Self::next).
-    pub fn open<E: From<Error>>(
+impl<T: Send + 'static, E: From<Error>> SampleStream<T, E> {
+    /// Returns once the video is open. `convert` makes the caller's value of each sample. While
+    /// the caller waits, `check` is called every [`TICK`], and an error from it ends the stream.
+    pub fn open(
         path: &Path,
         options: ClipOptions,
         kind: FieldKind,
         engines: Arc<Engines>,
-        convert: impl Fn(ComputedSample) -> Result<T, String> + Send + Sync + 'static,
-        check: impl Fn() -> Result<(), E>,
+        convert: fn(ComputedSample) -> Result<T, String>,
+        check: impl Fn() -> Result<(), E> + Send + Sync + 'static,
     ) -> Result<Self, E> {
         options.validate().map_err(Error::Usage)?;
         let (sender, deliveries) = crossbeam_channel::bounded(1);
         let (videos, stop) = ([Video { path: path.into(), ..Video::default() }], Cancel::default());
-        let cancel = stop.clone();
+        let (cancel, bytes) =
+            (stop.clone(), options.wanted.bytes_per_pixel() + kind.bytes_per_pixel());
         let run = move || {
-            let budget = Budget::for_call(
-                AHEAD_BYTES,
-                options.wanted.bytes_per_pixel() + kind.bytes_per_pixel(),
-            );
-            let source = Source::Videos(&videos, options);
-            let pipeline =
-                Pipeline { source, field: Some(kind), threads: engines.copy_threads(), budget };
+            let (source, threads) = (Source::Videos(&videos, options), engines.copy_threads());
+            let budget = Budget::for_call(AHEAD_BYTES, bytes);
+            let pipeline = Pipeline { source, field: Some(kind), threads, budget };
             let deliver = |delivery| {
                 if let Delivery::Opened(size) = delivery {
-                    pipeline.budget.limit_to_batches(
-                        size,
-                        engines.batch_size(size),
-                        engines.count(),
-                    );
+                    pipeline
+                        .budget
+                        .limit_to_batches(size, engines.batch_size(size) * engines.count());
                 }
                 // Without a receiver, the pipeline is stopping.
                 let _ = sender.send(delivery);
@@ -120,37 +116,24 @@ impl<T: Send + 'static> SampleStream<T> {
             pipeline.run(|_| Ok(&*engines), &MemorySink { convert, deliver }, &cancel).map(drop)
         };
         let pipeline = thread::Builder::new().name("pipeline".into()).spawn(run);
-        let pipeline = Some(pipeline.map_err(Error::no_thread)?);
-        let mut stream = Self { deliveries, pipeline, stop, size: Size::new(0, 0), warning: None };
-        if let Some(Delivery::Opened(size)) = stream.receive(check)? {
-            stream.size = size;
-        }
-        Ok(stream)
+        let (pipeline, check) = (Some(pipeline.map_err(Error::no_thread)?), Box::new(check));
+        let mut stream =
+            Self { deliveries, pipeline, stop, check, size: Size::default(), warning: None };
+        stream.next().map(|_| stream)
     }
 
-    /// The next sample, or `None` after the last or after an error. During the wait, `check` is
-    /// called every [`TICK`], and an error from it ends the stream.
-    pub fn next<E: From<Error>>(
-        &mut self,
-        check: impl Fn() -> Result<(), E>,
-    ) -> Result<Option<T>, E> {
-        loop {
-            match self.receive(&check)? {
-                Some(Delivery::Sample(sample)) => return Ok(Some(sample)),
-                Some(Delivery::Ended(summary)) => self.warning = summary.warning,
-                Some(Delivery::Opened(_)) | None => return Ok(None),
-            }
-        }
-    }
-
-    fn receive<E: From<Error>>(
-        &mut self,
-        check: impl Fn() -> Result<(), E>,
-    ) -> Result<Option<Delivery<T>>, E> {
+    /// The next sample, or `None` after the last or after an error. The first call, which is that
+    /// of [`open`](Self::open), only waits for the video's size.
+    pub fn next(&mut self) -> Result<Option<T>, E> {
         while self.pipeline.is_some() {
             match self.deliveries.recv_timeout(TICK) {
-                Ok(delivery) => return Ok(Some(delivery)),
-                Err(RecvTimeoutError::Timeout) => check().inspect_err(|_| self.close())?,
+                Ok(Delivery::Opened(size)) => {
+                    self.size = size;
+                    break;
+                }
+                Ok(Delivery::Sample(sample)) => return Ok(Some(sample)),
+                Ok(Delivery::Ended(summary)) => self.warning = summary.warning,
+                Err(RecvTimeoutError::Timeout) => (self.check)().inspect_err(|_| self.close())?,
                 Err(RecvTimeoutError::Disconnected) => self.join()?,
             }
         }
@@ -158,7 +141,7 @@ impl<T: Send + 'static> SampleStream<T> {
     }
 }
 
-impl<T> SampleStream<T> {
+impl<T, E> SampleStream<T, E> {
     /// Stops the pipeline, and waits for its threads.
     pub fn close(&mut self) {
         self.stop.cancel();
@@ -166,13 +149,13 @@ impl<T> SampleStream<T> {
         let _interrupted = self.join();
     }
 
-    fn join(&mut self) -> Result<(), Error> {
+    fn join(&mut self) -> Result<()> {
         let ended = self.pipeline.take().map_or(Ok(Ok(())), JoinHandle::join);
         ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 
-impl<T> Drop for SampleStream<T> {
+impl<T, E> Drop for SampleStream<T, E> {
     fn drop(&mut self) {
         self.close();
     }

@@ -5,11 +5,11 @@ use std::path::Path;
 
 /// From the bottom up, as in docs/architecture.md.
 const LAYERS: [&str; 11] = [
-    "simd sync text",
+    "fork simd sync text",
     "flow",
-    "files limits resources",
+    "files resources",
     "error",
-    "engines picture",
+    "engines limits picture",
     "input output",
     "dataset pipeline preview",
     "job report",

@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 # A child that is forked in the middle of a frame would wait for ever for the libraries' locks.
 os.register_at_fork(
-    before=functools.partial(_native.pause_decoding, True),
-    after_in_parent=functools.partial(_native.pause_decoding, False),
-    after_in_child=functools.partial(_native.pause_decoding, False),
+    before=functools.partial(_native.pause_coding, True),
+    after_in_parent=functools.partial(_native.pause_coding, False),
+    after_in_child=functools.partial(_native.pause_coding, False),
 )
 
 

@@ -173,15 +173,13 @@ def test_a_fork_while_iter_flow_reads_ahead_can_read_videos(tmp_path):
     assert python(IN_A_FORK + script, timeout=HANG) == "5\n" * 20
 
 
-def test_a_fork_during_extract_is_explained(tmp_path):
+def test_a_fork_during_extract_can_read_videos(tmp_path):
     script = f"""
         read = lambda: len(list(denseflow.iter_flow(SAMPLE, **QUICK)))
         denseflow.extract(SAMPLE, "{tmp_path}", on_video=lambda _: in_a_fork(read), **QUICK)
         in_a_fork(read)
     """
-    during, after = python(IN_A_FORK + script, timeout=HANG).splitlines()
-    assert during.startswith("ForkError this process cannot read videos")
-    assert after == "5"
+    assert python(IN_A_FORK + script, timeout=HANG) == "5\n5\n"
 
 
 def test_a_fork_after_cuda_has_started_is_explained(tmp_path, fake_driver):

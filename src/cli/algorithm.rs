@@ -23,13 +23,13 @@ impl AlgorithmOptions {
 /// The options that change an algorithm, which the old forms take too.
 #[derive(Debug, Args)]
 pub struct Tuning {
-    /// opencv4 (the default) or opencv2; for tvl1 also accurate or fast
+    /// A set of parameters: opencv4 (the default) or opencv2, and for tvl1 also accurate or fast
     #[arg(long, value_name = "NAME")]
     preset: Option<String>,
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
     #[arg(help = PARAM_HELP, long_help = list_parameters())]
     params: Vec<(String, String)>,
-    /// Remove the camera's motion
+    /// Remove the camera's motion from the flow, as TSN's warped flow does
     #[arg(long)]
     warp: bool,
 }

@@ -17,7 +17,7 @@ const SAMPLE: &[u8] = include_bytes!("../../samples/pan.avi");
 
 #[derive(Debug, Args)]
 pub struct BenchArguments {
-    /// Videos, folders or lists. TV-L1's speed depends on them [default: a built-in clip]
+    /// Videos, folders or lists. TV-L1's speed depends on their motion [default: a built-in clip]
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
@@ -58,7 +58,8 @@ impl BenchArguments {
         job.settings.flow = Some(method);
         job.settings.sampling.resize = Resize::Exact(self.size);
         job.settings.sampling.frames = self.frames.map(|frames| frames as usize);
-        (job.resources, job.inputs.decoder) = (self.resources.on_one_gpu(0), self.reading.decoder);
+        (job.resources, job.inputs.decoder) =
+            (self.resources.on_gpu(Some(0)), self.reading.decoder);
 
         let bench = bench(&job, method, self.repeat.map(|n| n.get().into()), cancel)?;
         bench.notices.iter().for_each(|text| console::say(format_args!("note: {text}")));
@@ -73,10 +74,10 @@ fn print(bench: &Bench) -> Result<(), Error> {
     console::print_line(format_args!("{algorithm} at {size} on {device}, {pairs}"))?;
     for (name, rate, remark) in [
         ("decode", rates.decode, String::new()),
-        ("flow", rates.flow, "  (from frames in memory to fields in memory)".into()),
+        ("flow", rates.flow, "  (without decoding or writing)".into()),
         ("encode", rates.encode, String::new()),
         ("disk", rates.disk, String::new()),
-        ("a run", bench.estimate, format!("  (estimated; the limit is {limit})")),
+        ("extract", bench.estimate, format!("  (estimated; the limit is {limit})")),
     ] {
         console::print_line(format_args!("{name:>7} {:>9} pairs/s{remark}", console::rate(rate)))?;
     }

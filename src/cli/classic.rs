@@ -8,7 +8,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use super::algorithm::{self, Tuning};
 use super::extract::Extraction;
-use super::options::{CareOptions, DecoderOption, ReportOptions, ResourceOptions};
+use super::options::JobOptions;
 use super::spelling;
 use crate::flow::{FarnebackParams, Method, Params, Size, Window};
 use crate::output::store;
@@ -66,20 +66,20 @@ const TYPES: [&str; 3] = ["farneback", "tvl1", "brox"];
 #[command(name = "denseflow", version, args_override_self = true, disable_help_flag = true)]
 #[command(override_usage = "denseflow -f VIDEO -x PREFIX -y PREFIX [-i PREFIX] [OPTIONS]")]
 pub struct Classic {
-    /// The video
+    /// The video, or a numbered pattern such as frames/%05d.jpg
     #[arg(short = 'f', long = "vidFile")]
     video: PathBuf,
-    /// The prefix for the motion to the right. Missing folders are created
+    /// The path prefix of the horizontal flow's files. Missing folders are created
     #[arg(short, long = "xFlowFile", default_value = "flow_x", value_name = "PREFIX")]
     x: PathBuf,
-    /// The prefix for the motion downward
+    /// The path prefix of the vertical flow's files
     #[arg(short, long = "yFlowFile", default_value = "flow_y", value_name = "PREFIX")]
     y: PathBuf,
-    /// The prefix for the frames
+    /// The path prefix of the colour frames' files
     #[arg(short, long = "imgFile", default_value = "flow_i", value_name = "PREFIX")]
     image: PathBuf,
-    /// The motion, in pixels, that becomes 255
-    #[arg(short, long, default_value_t = 15.0)]
+    /// Flow from -N to +N pixels is stored as grey levels 0 to 255; faster motion is clipped
+    #[arg(short, long, value_name = "N", default_value_t = 15.0)]
     bound: f32,
     /// The algorithm, by its name or its number: 0 is Farneback, 1 is TV-L1, 2 is Brox
     #[arg(short = 't', long = "type", default_value = "0", value_parser = algorithm)]
@@ -87,10 +87,10 @@ pub struct Classic {
     /// The GPU's number
     #[arg(short = 'd', long = "device_id", default_value_t = 0, value_name = "N")]
     gpu: usize,
-    /// Use every Nth frame
+    /// Use only every Nth frame, and compute the flow from each of those to the next
     #[arg(short, long, default_value_t = 1, value_name = "N")]
     step: u16,
-    /// Loose files, or <x>.zip, <y>.zip and <i>.zip
+    /// dir writes loose files, and zip writes <x>.zip, <y>.zip and <i>.zip
     #[arg(short, long, default_value = "dir", value_parser = ["dir", "zip"])]
     out: String,
     /// Resize to this width, if the height is given too
@@ -105,13 +105,7 @@ pub struct Classic {
     #[command(flatten)]
     tuning: Tuning,
     #[command(flatten)]
-    care: CareOptions,
-    #[command(flatten)]
-    resources: ResourceOptions,
-    #[command(flatten)]
-    reading: DecoderOption,
-    #[command(flatten)]
-    reporting: ReportOptions,
+    common: JobOptions,
 }
 
 fn algorithm(text: &str) -> Result<Method, String> {
@@ -154,21 +148,12 @@ impl Classic {
         let flow = Some(self.tuning.apply(tool.method(self.algorithm))?);
         let archive = (self.out == "zip").then_some(Archive::Zip);
         let storage = Storage { archive, ..Storage::default() };
-        let mut job = Job {
-            output: Output::Prefixes { x: self.x, y: self.y, image: self.image },
-            settings: Settings {
-                flow,
-                bound: self.bound,
-                rgb: tool != Tool::Warp,
-                sampling,
-                storage,
-            },
-            resources: self.resources.on_one_gpu(self.gpu),
-            ..Job::new([self.video], "")
-        };
-        (job.inputs.kind, job.inputs.decoder) = (InputKind::VideoFiles, self.reading.decoder);
-        self.care.apply(&mut job);
-        Ok(Extraction { job, reporting: self.reporting, note: None })
+        let mut job = Job::new([self.video], "");
+        job.output = Output::Prefixes { x: self.x, y: self.y, image: self.image };
+        job.settings =
+            Settings { flow, bound: self.bound, rgb: tool != Tool::Warp, sampling, storage };
+        job.inputs.kind = InputKind::VideoFiles;
+        Ok(self.common.apply(job, Some(self.gpu)))
     }
 
     /// Says that two prefixes are one, and gives the command with three of their own.

@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::algorithm::AlgorithmOptions;
 use super::console::{self, Console};
-use super::options::{self, CareOptions, DecoderOption, ReportOptions, ResourceOptions};
+use super::options::{self, JobOptions, ReportOptions};
 use super::storage::StorageOptions;
 use super::{Exit, overwrite};
 use crate::flow::{Cancel, Size};
@@ -24,7 +24,7 @@ Examples:
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
 pub struct ExtractArguments {
-    /// Videos, folders with videos at any depth, or lists of videos
+    /// Videos, folders with videos at any depth, lists of videos, or patterns like f/%05d.jpg
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// The output folder
@@ -32,13 +32,13 @@ pub struct ExtractArguments {
     out: PathBuf,
     #[command(flatten)]
     algorithm: AlgorithmOptions,
-    /// The motion, in pixels, that becomes 255
-    #[arg(short, long, default_value_t = 20.0, allow_negative_numbers = true)]
+    /// Flow from -N to +N pixels is stored as grey levels 0 to 255; faster motion is clipped
+    #[arg(short, long, value_name = "N", default_value_t = 20.0, allow_negative_numbers = true)]
     bound: f32,
-    /// Also write each pair's later frame
+    /// Also write the colour frames: the later frame of each pair
     #[arg(long)]
     rgb: bool,
-    /// Write every frame, and no flow
+    /// Write every colour frame, and compute no flow
     #[arg(long)]
     no_flow: bool,
     #[command(flatten)]
@@ -48,31 +48,25 @@ pub struct ExtractArguments {
     #[command(flatten)]
     run: RunOptions,
     #[command(flatten)]
-    care: CareOptions,
-    #[command(flatten)]
-    resources: ResourceOptions,
-    #[command(flatten)]
-    reading: DecoderOption,
-    #[command(flatten)]
-    reporting: ReportOptions,
+    common: JobOptions,
 }
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Frames")]
 pub struct FrameOptions {
-    /// Frames between a pair's two frames; below 0, the flow runs backward
+    /// Compute the flow from frame i to frame i + N. A negative N gives backward flow
     #[arg(long, default_value_t = 1, value_name = "N", allow_negative_numbers = true)]
     step: isize,
-    /// Frames between pairs
+    /// Start a pair at every Nth frame
     #[arg(long, default_value_t = 1, value_name = "N")]
     stride: usize,
-    /// First drop or repeat frames to reach this rate, as ffmpeg's fps filter does
+    /// First drop or repeat frames to reach this frame rate, as ffmpeg's fps filter does
     #[arg(long, value_name = "F", value_parser = options::rate)]
     fps: Option<f64>,
-    /// Resize to this size
+    /// Resize the frames to this width and height before the flow is computed
     #[arg(long, value_name = "WxH", value_parser = options::size)]
     size: Option<Size>,
-    /// Resize, up or down, so that the shorter side has this length
+    /// Enlarge or shrink the frames so that their shorter side has N pixels
     #[arg(long, value_name = "N", conflicts_with = "size")]
     short_side: Option<usize>,
 }
@@ -94,16 +88,16 @@ impl FrameOptions {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Data sets")]
 struct RunOptions {
-    /// Each input, or each folder of images under it, is one video
+    /// Read folders of images instead of video files; each folder counts as one video
     #[arg(long)]
     images: bool,
-    /// The folder that a list's paths, and the videos' names, are relative to
+    /// Look for a list's paths under this folder, and name videos by their paths within it
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
-    /// Do only part I of N, counting from 0
+    /// Split the videos into N parts, and do only part I, counting from 0
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
-    /// Redo finished videos
+    /// Redo videos that are already finished
     #[arg(long)]
     force: bool,
 }
@@ -120,16 +114,13 @@ impl ExtractArguments {
                 sampling: self.frames.sampling(),
                 ..Settings::default()
             },
-            resources: self.resources.on_all_gpus(),
             force,
             ..Job::new(self.inputs, self.out)
         };
         job.inputs.kind = if images { InputKind::Images } else { InputKind::Videos };
-        (job.inputs.root, job.inputs.shard, job.inputs.decoder) =
-            (root, shard, self.reading.decoder);
+        (job.inputs.root, job.inputs.shard) = (root, shard);
         self.storage.apply(&mut job).map_err(Error::Usage)?;
-        self.care.apply(&mut job);
-        Ok(Extraction { job, reporting: self.reporting, note: None })
+        Ok(self.common.apply(job, None))
     }
 }
 

@@ -71,7 +71,9 @@ pub fn subcommand_hint(word: &Path) -> String {
     let error = Native::try_parse_from(["denseflow", &word]).err();
     match error.as_ref().and_then(|error| error.get(ContextKind::SuggestedSubcommand)) {
         Some(similar) => format!("'{word}' is no subcommand. Did you mean {similar}?"),
-        None => format!("'{word}' is no subcommand (see denseflow --help), nor the one input"),
+        None => {
+            format!("'{word}' is no subcommand (see denseflow --help). Without one, give one video")
+        }
     }
 }
 

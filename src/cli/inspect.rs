@@ -43,8 +43,8 @@ pub struct IndexArguments {
     /// their class folders numbered from 0]
     #[arg(long, value_name = "FILE")]
     list: Option<PathBuf>,
-    /// Number the class folders, or the list's words, by this file: "1 ApplyEyeMakeup" on each
-    /// line, or one name a line, counted from 0
+    /// Take each class's number from this file. Each line is either like "1 ApplyEyeMakeup", or
+    /// a name alone, and then the lines are numbered from 0
     #[arg(long, value_name = "FILE")]
     classes: Option<PathBuf>,
 }

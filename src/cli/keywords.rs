@@ -21,7 +21,7 @@ struct EngineOptions {
 
 pub fn engine(arguments: Vec<OsString>) -> Result<(Method, Resources), Error> {
     let EngineOptions { algorithm, resources } = parse(arguments)?;
-    Ok((algorithm.method().map_err(Error::Usage)?, resources.on_one_gpu(0)))
+    Ok((algorithm.method().map_err(Error::Usage)?, resources.on_gpu(Some(0))))
 }
 
 #[derive(Args)]

@@ -76,8 +76,8 @@ impl From<&Error> for Exit {
 /// Does what the `denseflow` program does with `arguments`, of which the first is its name. It
 /// handles SIGINT and SIGTERM from then on, so the process should end when it returns.
 pub fn main(arguments: Vec<OsString>) -> Exit {
-    let action = match parse(&arguments) {
-        Ok(action) => action,
+    let command = match parse(&arguments) {
+        Ok(command) => command,
         Err(error) => {
             let _ = error.print();
             return if error.use_stderr() { Exit::Usage } else { Exit::Success };
@@ -85,7 +85,7 @@ pub fn main(arguments: Vec<OsString>) -> Exit {
     };
     let cancel = Cancel::default();
     process::cancel_on_signal(&cancel);
-    action.run(&cancel).unwrap_or_else(|error| {
+    command.run(&cancel).unwrap_or_else(|error| {
         match error {
             Error::Interrupted => console::say(&error),
             _ => console::say(format_args!("error: {error}")),
@@ -94,44 +94,22 @@ pub fn main(arguments: Vec<OsString>) -> Exit {
     })
 }
 
-/// What a command line asks for, whatever its form.
-#[derive(Debug)]
-enum Action {
-    Extract(Box<extract::Extraction>),
-    Native(Box<Command>),
-}
-
-impl Action {
-    fn run(self, cancel: &Cancel) -> Result<Exit, Error> {
-        match self {
-            Self::Extract(extraction) => extraction.run(cancel),
-            Self::Native(command) => command.run(cancel),
-        }
-    }
-}
-
-fn parse(arguments: &[OsString]) -> Result<Action, clap::Error> {
-    let extraction = match Form::of(arguments) {
-        Form::Native => {
-            return Ok(Action::Native(Native::try_parse_from(arguments)?.command.into()));
-        }
-        Form::Classic(tool) => classic::parse(tool, arguments)?,
-        Form::OpenMmLab => openmmlab::parse(arguments)?,
-    };
-    Ok(Action::Extract(Box::new(extraction)))
+/// The older tools' command lines become extractions.
+fn parse(arguments: &[OsString]) -> Result<Command, clap::Error> {
+    Ok(match Form::of(arguments) {
+        Form::Native => Native::try_parse_from(arguments)?.command,
+        Form::Classic(tool) => Command::Older(classic::parse(tool, arguments)?.into()),
+        Form::OpenMmLab => Command::Older(openmmlab::parse(arguments)?.into()),
+    })
 }
 
 /// Parses `arguments` without acting on them, and returns their job, if any, or the message.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn explain(arguments: &[OsString]) -> Result<Option<crate::Job>, String> {
     let extraction = match parse(arguments).map_err(|error| error.to_string())? {
-        Action::Extract(extraction) => *extraction,
-        Action::Native(command) => match *command {
-            Command::Extract(arguments) => {
-                arguments.into_extraction().map_err(|e| e.to_string())?
-            }
-            _ => return Ok(None),
-        },
+        Command::Older(extraction) => *extraction,
+        Command::Extract(arguments) => arguments.into_extraction().map_err(|e| e.to_string())?,
+        _ => return Ok(None),
     };
     extraction.job.validate().map(|()| Some(extraction.job))
 }

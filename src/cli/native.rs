@@ -35,13 +35,13 @@ pub enum Command {
     Show(show::ShowArguments),
     /// Check that everything in an output folder is complete and unchanged
     Verify(inspect::VerifyArguments),
-    /// Print the "folder count label" list that training code reads
+    /// Print each finished video's folder, number of pairs and label, as training code reads them
     Index(inspect::IndexArguments),
-    /// Show the driver, the GPUs and the decoders, and test every kernel
+    /// Show the driver, the GPUs and the codecs, and test that they give the right flow
     Doctor,
     /// Measure this machine's speed, stage by stage
     Bench(bench::BenchArguments),
-    /// Create links with the classic programs' names, such as extract_gpu
+    /// Create links to this program with the names of the older ones, such as extract_gpu
     Link(install::LinkArguments),
     /// Print a script that completes the commands in a shell
     Completions {
@@ -50,12 +50,15 @@ pub enum Command {
     },
     /// Print the manual page, for man -l
     Man,
+    #[command(skip)]
+    Older(Box<extract::Extraction>),
 }
 
 impl Command {
     pub fn run(self, cancel: &Cancel) -> Result<Exit, Error> {
         match self {
             Self::Extract(arguments) => arguments.into_extraction()?.run(cancel),
+            Self::Older(extraction) => extraction.run(cancel),
             Self::Pair(arguments) => arguments.run(cancel),
             Self::Verify(arguments) => arguments.run(),
             Self::Index(arguments) => arguments.run(),

@@ -8,7 +8,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum};
 
 use super::algorithm::{self, Tuning};
 use super::extract::Extraction;
-use super::options::{CareOptions, DecoderOption, ReportOptions, ResourceOptions};
+use super::options::JobOptions;
 use super::{form, spelling};
 use crate::flow::{Method, Params, Size, Tvl1Params};
 use crate::input::find::Naming;
@@ -28,10 +28,10 @@ pub struct OpenMmLab {
     /// tvl1 (the default), farn, brox or warp_tvl1
     #[arg(short, long, value_name = "NAME", value_parser = algorithm)]
     algorithm: Option<Method>,
-    /// The motion, in pixels, that becomes 255
-    #[arg(short, long, default_value_t = 32.0)]
+    /// Flow from -N to +N pixels is stored as grey levels 0 to 255; faster motion is clipped
+    #[arg(short, long, value_name = "N", default_value_t = 32.0)]
     bound: f32,
-    /// Flow leads from each frame to the one this many later. 0, the default, writes the frames
+    /// Compute the flow from frame i to frame i + N. The default, 0, writes frames and no flow
     #[arg(short, long, value_name = "N")]
     step: Option<isize>,
     /// The output folder
@@ -46,31 +46,25 @@ pub struct OpenMmLab {
     /// Shrink so that the shorter side has this length
     #[arg(long = "newShort", visible_alias = "ns", default_value_t = 0)]
     short: u32,
-    /// Keep the class folder of each video of a list
+    /// Write each video of a list to <OUT>/<its folder's name>/<stem>/
     #[arg(long = "classFolder", visible_alias = "cf")]
     class_folder: bool,
-    /// The videos are folders of images
+    /// Read folders of images instead of video files
     #[arg(long = "inputFrames", visible_alias = "if")]
     images: bool,
-    /// How flow is stored
+    /// The file format of the flow
     #[arg(long = "saveType", visible_alias = "st", default_value = "jpg", value_name = "TYPE")]
     save_type: SaveType,
     /// Redo finished videos
     #[arg(short, long)]
     force: bool,
-    /// Do only part I of N, counting from 0
+    /// Split the videos into N parts, and do only part I, counting from 0
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     #[command(flatten)]
     tuning: Tuning,
     #[command(flatten)]
-    care: CareOptions,
-    #[command(flatten)]
-    resources: ResourceOptions,
-    #[command(flatten)]
-    reading: DecoderOption,
-    #[command(flatten)]
-    reporting: ReportOptions,
+    common: JobOptions,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -82,7 +76,7 @@ enum SaveType {
 
 fn algorithm(name: &str) -> Result<Method, String> {
     match name {
-        "None" => Err("mmaction2's script sends this when it lacks --flow-type tvl1".into()),
+        "None" => Err("that is no algorithm. Give mmaction2's script --flow-type tvl1".into()),
         "nv" => Err("NVIDIA's hardware flow is not supported. Use tvl1, farn or brox".into()),
         _ => algorithm::named(name),
     }
@@ -139,7 +133,7 @@ impl OpenMmLab {
         };
         let keeps_class = is_list && self.class_folder;
         job.inputs.naming = if keeps_class { Naming::ClassAndStem } else { Naming::Stem };
-        (job.inputs.shard, job.inputs.decoder) = (self.shard, self.reading.decoder);
+        (job.inputs.shard, job.force) = (self.shard, self.force);
         job.settings.sampling.resize = self.resize()?;
         job.settings.storage.format = format;
         if step == 0 {
@@ -148,10 +142,8 @@ impl OpenMmLab {
             (job.settings.flow, job.settings.bound) = (Some(method), self.bound);
             job.settings.sampling.step = step;
         }
-        (job.resources, job.force) = (self.resources.on_one_gpu(0), self.force);
-        self.care.apply(&mut job);
         let note = (self.algorithm.is_some() && self.step.is_none())
             .then_some("without -s, the frames are written and no flow. For flow, add -s=1");
-        Ok(Extraction { job, reporting: self.reporting, note })
+        Ok(Extraction { note, ..self.common.apply(job, Some(0)) })
     }
 }

@@ -5,35 +5,33 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::extract::Extraction;
 use crate::flow::Size;
 use crate::{DecoderChoice, Device, Job, Resources};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Resources")]
 pub struct ResourceOptions {
-    /// auto (a GPU if one works), cpu, cuda, or cuda:0,2
+    /// Where flow is computed: auto (GPUs if any work, or else the CPU), cpu, cuda, or cuda:0,2
     #[arg(long, default_value = "auto")]
     device: Device,
-    /// Threads for each stage [default: the cores that the process may use]
+    /// The number of threads for each stage [default: the cores that the process may use]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// The most host memory, such as 512M or 4G [default: about 1.3G, or a container's limit if lower]
+    /// Limit host memory, such as 512M or 4G [default: about 1.3G, or a container's lower limit]
     #[arg(long, value_name = "SIZE", value_parser = bytes)]
     memory: Option<usize>,
-    /// The most memory on each GPU [default: up to 3G, or what one pair needs]
+    /// Limit the memory used on each GPU [default: up to 3G, or what one pair needs]
     #[arg(long, value_name = "SIZE", value_parser = bytes)]
     gpu_memory: Option<usize>,
 }
 
 impl ResourceOptions {
-    pub fn on_all_gpus(&self) -> Resources {
-        let Self { threads, memory, gpu_memory, .. } = *self;
-        Resources { device: self.device.clone(), threads, memory, gpu_memory }
-    }
-
-    /// With the GPU `ordinal`, unless `--device` names another.
-    pub fn on_one_gpu(&self, ordinal: usize) -> Resources {
-        Resources { device: self.device.narrowed(ordinal), ..self.on_all_gpus() }
+    /// With the GPU `ordinal` unless `--device` names another, or without one with all GPUs.
+    pub fn on_gpu(&self, ordinal: Option<usize>) -> Resources {
+        let Self { ref device, threads, memory, gpu_memory } = *self;
+        let device = ordinal.map_or(device.clone(), |ordinal| device.narrowed(ordinal));
+        Resources { device, threads, memory, gpu_memory }
     }
 }
 
@@ -44,23 +42,33 @@ pub struct DecoderOption {
     pub decoder: DecoderChoice,
 }
 
+// These are the options that all three forms of the command line take.
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Data sets")]
-pub struct CareOptions {
-    /// Fail a video that would get a warning
+pub struct JobOptions {
+    /// Count a video that would get a warning as failed, and write nothing for it
     #[arg(long)]
     strict: bool,
-    /// Have each video on the disk before it counts as finished, to survive a power loss
+    /// Sync each video's files to the disk before it counts as finished, to survive a power loss
     #[arg(long)]
     fsync: bool,
     /// Only print the videos that would be done
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    resources: ResourceOptions,
+    #[command(flatten)]
+    reading: DecoderOption,
+    #[command(flatten)]
+    reporting: ReportOptions,
 }
 
-impl CareOptions {
-    pub fn apply(&self, job: &mut Job) {
+impl JobOptions {
+    /// Completes `job`, which runs on the GPU with the number `gpu`, or else on all.
+    pub fn apply(self, mut job: Job, gpu: Option<usize>) -> Extraction {
         (job.strict, job.fsync, job.dry_run) = (self.strict, self.fsync, self.dry_run);
+        (job.resources, job.inputs.decoder) = (self.resources.on_gpu(gpu), self.reading.decoder);
+        Extraction { job, reporting: self.reporting, note: None }
     }
 }
 
@@ -70,10 +78,10 @@ pub struct ReportOptions {
     /// Print the summary as JSON on standard output
     #[arg(long)]
     pub json: bool,
-    /// Write one line of JSON for each video
+    /// Write the result of each video to this file, as one line of JSON
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
-    /// Name each video, and say which stage limits the run
+    /// Print a line for each finished video, and say which stage limits the speed
     #[arg(short, long)]
     pub verbose: bool,
 }

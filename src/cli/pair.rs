@@ -17,9 +17,9 @@ use crate::{Engines, Error, InputError, VideoError, input};
 
 #[derive(Debug, Args)]
 pub struct PairArguments {
-    /// The image that the flow starts from: a JPEG, PNG or BMP
+    /// The first image: a JPEG, PNG or BMP
     a: PathBuf,
-    /// The image that it points into
+    /// The second image. The flow says where each pixel of the first has moved to in this one
     b: PathBuf,
     /// A .flo file for the flow itself, or a .png for a picture of it
     #[arg(short, long, value_name = "FILE", required_unless_present = "truth")]
@@ -49,7 +49,7 @@ impl PairArguments {
             return Err(VideoError::Other(text).into());
         }
         let truth = self.truth.as_deref().map(|path| read_truth(path, size)).transpose()?;
-        let engines = Engines::open(method, &self.resources.on_one_gpu(0), cancel)?;
+        let engines = Engines::open(method, &self.resources.on_gpu(Some(0)), cancel)?;
         engines.notices().iter().for_each(|text| console::say(format_args!("note: {text}")));
         let flow = engines.compute(&[pair], FieldKind::Float, cancel)?.remove(0).into_float();
         let mut summary = format!("{size}, {method} on {}", engines.device());

@@ -1,7 +1,6 @@
 //! `denseflow show`.
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use clap::Args;
 use image::RgbImage;
@@ -10,19 +9,18 @@ use super::algorithm::AlgorithmOptions;
 use super::options::{self, DecoderOption, ResourceOptions};
 use super::{Exit, console, overwrite};
 use crate::flow::{Cancel, FieldKind, Size};
-use crate::input::find::{Video, is_frame};
+use crate::input::find::is_frame;
 use crate::input::{Clip, ClipOptions, Wanted};
-use crate::pipeline::{Budget, ComputedSample, Pipeline, Source};
+use crate::pipeline::ComputedSample;
 use crate::preview::{Preview, PreviewFile};
-use crate::sinks::memory::{Delivery, MemorySink};
-use crate::sync::lock;
 use crate::text::{counted, shown};
-use crate::{Engines, Error, InputKind, Resize, Sampling, Settings, VideoError, dataset};
+use crate::video_flow::SampleStream;
+use crate::{
+    Engines, Error, InputError, InputKind, Resize, Sampling, Settings, VideoError, dataset,
+};
 
 const SHEET_PAIRS: u16 = 8;
 const ANIMATION_PAIRS: u16 = 50;
-/// The most memory for the frames and fields that have not been shrunk yet.
-const SAMPLE_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Args)]
 pub struct ShowArguments {
@@ -31,10 +29,10 @@ pub struct ShowArguments {
     /// A .png for a contact sheet of the whole video, or a .gif for an animation of its start
     #[arg(short, long, value_name = "PREVIEW")]
     out: PathBuf,
-    /// How many pairs are shown [default: 8 in a sheet, 50 in an animation]
+    /// How many frame pairs are shown [default: 8 in a sheet, 50 in an animation]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=500))]
     pairs: Option<u16>,
-    /// The bound of stored flow that has no record
+    /// The -b that the flow was written with, if it is not in an output folder of extract
     #[arg(short, long, default_value_t = 20.0, allow_negative_numbers = true)]
     bound: f32,
     /// The input is a folder of images, which is one video
@@ -83,7 +81,7 @@ impl ShowArguments {
         preview.write(&self.out, kind).map_err(Error::unwritable)?;
         let (pairs, scale) = (counted(preview.pairs(), "pair"), preview.scale());
         console::say(format_args!(
-            "{out}: {pairs}; white is rest, and full colour is {scale:.1} px"
+            "{out}: {pairs}; white is no motion, and full colour is {scale:.1} px"
         ));
         Ok(Exit::Success)
     }
@@ -112,6 +110,7 @@ impl ShowArguments {
 
     fn compute(&self, choice: PairChoice, cancel: &Cancel) -> Result<Preview, Error> {
         let method = self.algorithm.method().map_err(Error::Usage)?;
+        let unreadable = |source| VideoError::Read { path: self.input.clone(), source };
         let kind = if self.images { InputKind::Images } else { InputKind::VideoFiles };
         let resize = self.size.map_or(Resize::Keep, Resize::Exact);
         let (sampling, wanted) =
@@ -120,43 +119,27 @@ impl ShowArguments {
         options.validate().map_err(Error::Usage)?;
         // The header's count may be wrong or missing, so the frames are counted.
         options.sampling.stride = usize::MAX;
-        let count_frames = |mut clip: Clip| {
-            let mut samples = clip.samples(cancel).take_while(|_| choice.is_spread);
-            samples.try_for_each(|sample| sample.map(drop))?;
-            drop(samples);
-            Ok(clip.into_summary().frames)
-        };
-        let frames = Clip::open_alone(&self.input, &options).and_then(count_frames);
-        let stride =
-            choice.stride(frames.map_err(VideoError::reading(&self.input))?.saturating_sub(1));
-        (options.sampling.stride, options.sampling.frames) =
-            (stride, Some((choice.count - 1) * stride + 2));
+        let mut clip = Clip::open_alone(&self.input, &options).map_err(unreadable)?;
+        if choice.is_spread {
+            clip.samples(cancel).try_for_each(|sample| sample.map(drop)).map_err(unreadable)?;
+        }
+        let stride = choice.stride(clip.into_summary().frames.saturating_sub(1));
+        options.sampling.stride = stride;
+        options.sampling.frames = Some((choice.count - 1) * stride + 2);
 
-        let engines = Engines::open(method, &self.resources.on_one_gpu(0), cancel)?;
+        let engines = Engines::open(method, &self.resources.on_gpu(Some(0)), cancel)?;
         engines.notices().iter().for_each(|text| console::say(format_args!("note: {text}")));
-        let (videos, kind) =
-            ([Video { path: self.input.clone(), ..Video::default() }], FieldKind::Float);
-        let budget =
-            Budget::for_call(SAMPLE_BYTES, wanted.bytes_per_pixel() + kind.bytes_per_pixel());
-        let pipeline = Pipeline {
-            source: Source::Videos(&videos, options),
-            field: Some(kind),
-            threads: 1,
-            budget,
-        };
-        let convert = |ComputedSample { field, colour, .. }| {
-            let (field, frame) = field.zip(colour).expect("both were asked for");
-            let (Size { width, height }, rgb) =
-                (frame.size(), frame.to_rgb().map_err(|e| e.message)?);
-            Ok((field.into_float(), RgbImage::from_raw(width as u32, height as u32, rgb)))
-        };
-        let preview = Mutex::new(Preview::default());
-        let deliver = |delivery| {
-            if let Delivery::Sample((flow, frame)) = delivery {
-                lock(&preview).add(&flow, frame);
-            }
-        };
-        pipeline.run(|_| Ok(&engines), &MemorySink { convert, deliver }, cancel)?;
-        Ok(std::mem::take(&mut lock(&preview)))
+        let both =
+            |ComputedSample { field, colour, .. }| Ok(field.zip(colour).expect("both are wanted"));
+        let (path, kind, cancel) = (&self.input, FieldKind::Float, cancel.clone());
+        let check = move || Ok::<_, Error>(cancel.check()?);
+        let mut samples = SampleStream::open(path, options, kind, engines.into(), both, check)?;
+        let mut preview = Preview::default();
+        while let Some((field, frame)) = samples.next()? {
+            let (Size { width, height }, rgb) = (frame.size(), frame.to_rgb());
+            let rgb = rgb.map_err(InputError::from).map_err(unreadable)?;
+            preview.add(&field.into_float(), RgbImage::from_raw(width as u32, height as u32, rgb));
+        }
+        Ok(preview)
     }
 }

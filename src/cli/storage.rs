@@ -11,26 +11,26 @@ const I3D_SHORT_SIDE: usize = 256;
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Files")]
 pub struct StorageOptions {
-    /// The files' names, after the code that reads them
+    /// Name the files as the training code of this name expects them
     #[arg(long, default_value = "tsn", value_parser = ["tsn", "mmaction2", "openmmlab", "two-stream", "i3d"])]
     layout: String,
-    /// Other paths within OUT, such as '{name}/{kind}-{n:06}'; the fields are {name}, {stem},
-    /// {kind} and the number
+    /// Your own paths within OUT, such as '{name}/{kind}-{n:06}'. {name} is the video with its
+    /// folders, {stem} the video alone, {kind} is flow_x, flow_y or img, and n numbers the files
     #[arg(long, value_name = "TEMPLATE")]
     name: Option<String>,
     /// The first file's number [default: the layout's]
     #[arg(long, value_name = "N")]
     first: Option<u32>,
-    /// How flow is stored [default: jpg]
+    /// The file format of the flow [default: jpg]
     #[arg(long)]
     format: Option<FormatName>,
-    /// The JPEGs' quality
+    /// The JPEG quality, from 1 to 100
     #[arg(long, default_value_t = 95, value_parser = clap::value_parser!(u8).range(1..=100))]
     quality: u8,
-    /// The elements of --format npy [default: f32]
+    /// The type of the numbers in --format npy [default: f32]
     #[arg(long)]
-    dtype: Option<DtypeName>,
-    /// One archive for each video, instead of loose files [default: none]
+    dtype: Option<Dtype>,
+    /// Write one archive for each video, instead of loose files [default: none]
     #[arg(long)]
     archive: Option<ArchiveName>,
 }
@@ -42,13 +42,6 @@ enum FormatName {
     Flo,
     Npy,
     H5,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-enum DtypeName {
-    F32,
-    F16,
-    U8,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -105,13 +98,11 @@ impl StorageOptions {
 
     fn format(&self) -> Result<Format, String> {
         Ok(match (self.format, self.dtype) {
-            (None | Some(FormatName::Npy), None | Some(DtypeName::F32)) if self.layout == "i3d" => {
+            (None | Some(FormatName::Npy), None | Some(Dtype::F32)) if self.layout == "i3d" => {
                 Format::I3d
             }
             _ if self.layout == "i3d" => return Err("--layout i3d is always npy of f32".into()),
-            (Some(FormatName::Npy), None | Some(DtypeName::F32)) => Format::Npy(Dtype::F32),
-            (Some(FormatName::Npy), Some(DtypeName::F16)) => Format::Npy(Dtype::F16),
-            (Some(FormatName::Npy), Some(DtypeName::U8)) => Format::Npy(Dtype::U8),
+            (Some(FormatName::Npy), dtype) => Format::Npy(dtype.unwrap_or(Dtype::F32)),
             (_, Some(_)) => return Err("--dtype needs --format npy".into()),
             (None | Some(FormatName::Jpg), None) => Format::Jpg,
             (Some(FormatName::Png), None) => Format::Png,

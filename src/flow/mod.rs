@@ -15,6 +15,7 @@ mod params;
 mod plane;
 #[doc(hidden)]
 pub mod reference;
+pub(crate) mod self_test;
 mod warped;
 
 pub use cuda::{CudaError, DriverCode, GpuInfo};

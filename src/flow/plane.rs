@@ -6,7 +6,7 @@ use std::ops::Index;
 use serde::{Deserialize, Serialize};
 
 /// A width and a height, in pixels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Size {
     /// Columns.
     pub width: usize,

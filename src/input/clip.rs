@@ -5,14 +5,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::convert::{Frames, Wanted};
-use super::decoder::{self, Allowance, Decoder, DecoderChoice, OpenError, Request};
+use super::decoder::{self, Decoder, DecoderChoice, OpenError, Request};
 use super::find::InputKind;
-use super::fork::delay_forks;
 use super::frame_rate::RateConverter;
 use super::sampling::Sampling;
-use crate::error::InputError;
 use crate::flow::{Cancel, Frame, Pair, Size};
+use crate::fork::delay_forks;
+use crate::input::{InputError, Result};
 use crate::picture::Picture;
+use crate::text::counted;
 
 /// How videos are read.
 #[derive(Clone)]
@@ -70,15 +71,9 @@ pub struct Clip {
 }
 
 impl Clip {
-    pub fn open(
-        path: &Path,
-        options: &ClipOptions,
-        allowance: Allowance,
-    ) -> Result<Self, OpenError> {
-        let _forks = delay_forks();
-        // Borrowing the function anew shortens its lifetime to that of the options.
-        let allowance = Allowance { reserve: &mut *allowance.reserve, ..allowance };
-        let decoder = decoder::open(path, &mut Request { options, allowance, reserved: 0 })?;
+    pub fn open(path: &Path, request: &mut Request) -> Result<Self, OpenError> {
+        let (_forks, options) = (delay_forks(), request.options);
+        let decoder = decoder::open(path, request)?;
         Ok(Self {
             summary: ClipSummary { decoder: decoder.info().decoder, ..ClipSummary::default() },
             decoder,
@@ -90,12 +85,9 @@ impl Clip {
     }
 
     /// Opens a video outside the pipeline: on one thread, and with no limit on its memory.
-    pub fn open_alone(path: &Path, options: &ClipOptions) -> Result<Self, InputError> {
-        let allowance = Allowance { codec_threads: 1, parallel: (1, 0), reserve: &mut |_| true };
-        Self::open(path, options, allowance).map_err(|error| match error {
-            OpenError::Input(error) => error,
-            OpenError::NeedsMemory(_) => unreachable!("all memory is granted"),
-        })
+    pub fn open_alone(path: &Path, options: &ClipOptions) -> Result<Self> {
+        let clip = Self::open(path, &mut Request::unlimited(options));
+        clip.map_err(|error| InputError::Unusable(error.to_string()))
     }
 
     /// The size of every frame that comes out.
@@ -113,7 +105,7 @@ impl Clip {
 
     /// The remaining samples. They end early, without an error, once `cancel` was used. A video
     /// without a single sample gives an error.
-    pub fn samples(&mut self, cancel: &Cancel) -> impl Iterator<Item = Result<Sample, InputError>> {
+    pub fn samples(&mut self, cancel: &Cancel) -> impl Iterator<Item = Result<Sample>> {
         std::iter::from_fn(|| self.next(cancel).transpose())
     }
 
@@ -121,7 +113,7 @@ impl Clip {
         self.summary
     }
 
-    fn next(&mut self, cancel: &Cancel) -> Result<Option<Sample>, InputError> {
+    fn next(&mut self, cancel: &Cancel) -> Result<Option<Sample>> {
         let (span, stride) = (self.options.span(), self.options.sampling.stride);
         while !self.has_ended && !cancel.is_cancelled() {
             let (_forks, index) = (delay_forks(), self.summary.frames);
@@ -150,7 +142,7 @@ impl Clip {
     }
 
     /// Moves to the next frame, if there is one. The decoder keeps its picture if it `is_needed`.
-    fn advance(&mut self, is_needed: bool, cancel: &Cancel) -> Result<bool, InputError> {
+    fn advance(&mut self, is_needed: bool, cancel: &Cancel) -> Result<bool> {
         if let Some(rate_converter) = &mut self.rate_converter {
             return rate_converter.advance(self.decoder.as_mut(), cancel);
         }
@@ -174,12 +166,15 @@ impl Clip {
         })
     }
 
-    fn end(&mut self) -> Result<(), InputError> {
+    fn end(&mut self) -> Result<()> {
         self.has_ended = true;
-        match (self.summary.frames, self.options.span() + 1) {
-            (0, _) => Err(InputError::unusable("it is shorter than one frame at this frame rate")),
-            (frames, needed) if frames < needed => Err(InputError::TooShort { frames, needed }),
-            _ => Ok(()),
-        }
+        let (frames, needed) = (self.summary.frames, self.options.span() + 1);
+        Err(InputError::Unusable(match frames {
+            0 => "it is shorter than one frame at this frame rate".into(),
+            _ if frames < needed => {
+                format!("it has {}, and a pair needs {needed}", counted(frames, "frame"))
+            }
+            _ => return Ok(()),
+        }))
     }
 }

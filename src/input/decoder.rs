@@ -4,10 +4,11 @@ use std::path::Path;
 
 use super::convert::{FrameConverter, Frames, Wanted};
 use super::find::{InputKind, Pattern, frames_in};
-use super::{ClipOptions, ffmpeg, images, opencv};
-use crate::error::InputError;
+use super::images::ImageDecoder;
+use super::{ClipOptions, ffmpeg, opencv};
 use crate::flow::{Cancel, Size};
-use crate::limits::within_limits;
+use crate::input::{InputError, Result};
+use crate::limits::checked;
 
 /// Gives one video's pictures in order, as upright frames of the wanted size.
 ///
@@ -17,17 +18,17 @@ pub trait Decoder: Send {
     fn info(&self) -> VideoInfo;
 
     /// Moves to the next picture. There is none at the end, and may be none after `cancel`.
-    fn advance(&mut self, cancel: &Cancel) -> Result<Option<Timestamp>, InputError>;
+    fn advance(&mut self, cancel: &Cancel) -> Result<Option<Timestamp>>;
 
     /// Keeps the current picture for [`convert`](Self::convert). Under `--fps` it stays until the
     /// next one is kept, and otherwise only until the next [`advance`](Self::advance).
-    fn keep(&mut self) -> Result<(), InputError>;
+    fn keep(&mut self) -> Result<()>;
 
     /// The `wanted` frames of the kept picture.
-    fn convert(&mut self, wanted: Wanted) -> Result<Frames, InputError>;
+    fn convert(&mut self, wanted: Wanted) -> Result<Frames>;
 
     /// Judges the whole video after its last picture, and returns a warning if some is missing.
-    fn finish(&mut self) -> Result<Option<String>, InputError> {
+    fn finish(&mut self) -> Result<Option<String>> {
         Ok(None)
     }
 }
@@ -66,64 +67,55 @@ pub enum DecoderChoice {
 
 /// Opens the video at `path` with the decoder that suits it and the user's choice.
 pub fn open(path: &Path, request: &mut Request) -> Result<Box<dyn Decoder>, OpenError> {
-    if request.options.kind == InputKind::Images {
-        return Ok(Box::new(images::FolderDecoder::open(frames_in(path)?, request)?));
-    }
-    match (request.options.decoder, Pattern::of(path)) {
-        (DecoderChoice::Auto | DecoderChoice::Ffmpeg, None) => ffmpeg::open(path, request),
-        (DecoderChoice::Opencv, None) => Ok(Box::new(opencv::FileCapture::open(path, request)?)),
-        (DecoderChoice::Auto | DecoderChoice::Opencv, Some(pattern)) => {
-            opencv::PatternCapture::open(&pattern, request)
+    Ok(match (request.options.decoder, Pattern::of(path)) {
+        _ if request.options.kind == InputKind::Images => {
+            Box::new(ImageDecoder::open(frames_in(path)?, request)?)
         }
+        (DecoderChoice::Auto | DecoderChoice::Ffmpeg, None) => ffmpeg::open(path, request)?,
+        (DecoderChoice::Opencv, None) => Box::new(opencv::FileCapture::open(path, request)?),
         (DecoderChoice::Ffmpeg, Some(_)) => {
-            Err(InputError::unusable("a numbered pattern needs --decoder auto or opencv").into())
+            Err(InputError::unusable("a pattern needs --decoder auto or opencv"))?
         }
-    }
+        (_, Some(pattern)) => Box::new(opencv::open_pattern(&pattern, request)?),
+    })
 }
 
-/// The threads and the memory that a decoder may use.
-pub struct Allowance<'a> {
+/// What a decoder is opened with: how to read, and the threads and the memory that it may use.
+pub struct Request<'a> {
+    pub options: &'a ClipOptions,
     /// The threads within one codec.
     pub codec_threads: usize,
     /// The threads, and the bytes in all, for decoding parts of the video in parallel.
     pub parallel: (usize, usize),
     /// Asks for so many bytes in all, and tells whether they are free now.
-    pub reserve: &'a mut dyn FnMut(usize) -> bool,
-}
-
-/// What a decoder is opened with.
-pub struct Request<'a> {
-    pub options: &'a ClipOptions,
-    pub allowance: Allowance<'a>,
-    /// The bytes that the decoder has asked for so far.
+    pub reserve: Box<dyn FnMut(usize) -> bool + 'a>,
+    /// The bytes that the decoder has been granted so far.
     pub reserved: usize,
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    /// For one thread, and no limit on the memory.
+    pub fn unlimited(options: &'a ClipOptions) -> Self {
+        let reserve = Box::new(|_| true);
+        Self { options, codec_threads: 1, parallel: (1, 0), reserve, reserved: 0 }
+    }
+
     /// Checks the size of the frames, reserves the memory, and returns the converter for upright
-    /// pictures of size `shown`. A decoder calls this before it takes its `decoder_bytes`, and
+    /// pictures of size `shown`. A decoder calls this before it takes its own `bytes`, and
     /// again if it learns better figures.
-    pub fn prepare(
-        &mut self,
-        shown: Size,
-        decoder_bytes: usize,
-    ) -> Result<FrameConverter, OpenError> {
+    pub fn prepare(&mut self, shown: Size, bytes: usize) -> Result<FrameConverter, OpenError> {
         let sampling = &self.options.sampling;
-        let size = sampling.resize.apply(shown);
-        if !within_limits(size) {
-            return Err(InputError::TooLarge(size).into());
-        }
+        let size = checked(sampling.resize.apply(shown))?;
         // The clip holds the first frame of each pair until the second one comes.
         self.reserved = (self.options.span() / sampling.stride + 1) * size.area();
-        self.reserve_more(decoder_bytes)?;
+        self.reserve_more(bytes)?;
         Ok(FrameConverter::new(size, sampling.colour_first))
     }
 
     /// Adds `bytes` to what is reserved.
     pub fn reserve_more(&mut self, bytes: usize) -> Result<(), OpenError> {
-        self.reserved += bytes;
-        let is_free = (self.allowance.reserve)(self.reserved);
-        if is_free { Ok(()) } else { Err(OpenError::NeedsMemory(self.reserved)) }
+        let all = self.reserved + bytes;
+        (self.reserve)(all).then(|| self.reserved = all).ok_or(OpenError::NeedsMemory(all))
     }
 }
 

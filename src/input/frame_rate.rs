@@ -1,8 +1,8 @@
 //! Drops or repeats pictures to reach the frame rate of `--fps`.
 
 use super::decoder::Decoder;
-use crate::error::InputError;
 use crate::flow::Cancel;
+use crate::input::Result;
 
 /// Resamples as FFmpeg's `fps` filter does. Each picture's time is rounded to a frame number at the
 /// new rate, and the picture fills the frames up to the next picture's number. So the decoder is
@@ -27,11 +27,7 @@ impl RateConverter {
     }
 
     /// Makes `decoder` keep the picture of the next frame. Returns false at the end.
-    pub fn advance(
-        &mut self,
-        decoder: &mut dyn Decoder,
-        cancel: &Cancel,
-    ) -> Result<bool, InputError> {
+    pub fn advance(&mut self, decoder: &mut dyn Decoder, cancel: &Cancel) -> Result<bool> {
         if !std::mem::replace(&mut self.has_started, true) {
             let first = decoder.advance(cancel)?;
             (self.has_picture, self.timestamp) = (first.is_some(), first.flatten().unwrap_or(0.0));

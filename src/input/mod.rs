@@ -7,7 +7,6 @@ mod convert;
 mod decoder;
 pub(crate) mod ffmpeg;
 pub(crate) mod find;
-pub(crate) mod fork;
 mod frame_rate;
 mod images;
 mod opencv;
@@ -17,6 +16,9 @@ mod sampling;
 pub(crate) use self::clip::{Clip, ClipOptions, ClipSummary, Sample};
 pub(crate) use self::convert::{Wanted, use_calling_thread};
 pub use self::decoder::DecoderChoice;
-pub(crate) use self::decoder::{Allowance, OpenError};
+pub(crate) use self::decoder::{OpenError, Request};
 pub(crate) use self::images::read_grey;
 pub use self::sampling::{Resize, Sampling};
+use crate::error::InputError;
+
+pub(crate) type Result<T, E = InputError> = std::result::Result<T, E>;

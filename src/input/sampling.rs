@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::flow::Size;
-use crate::limits::{MAX_PIXELS, MAX_SIDE, within_limits};
+use crate::limits::{MAX_PIXELS, MAX_SIDE, checked};
 
 const MAX_STEP: usize = 1000;
 const MAX_STRIDE: usize = 1_000_000;
@@ -39,7 +39,7 @@ impl Sampling {
     pub(crate) fn validate(&self) -> Result<(), String> {
         let Self { step, stride, .. } = self;
         if !(1..=MAX_STEP).contains(&self.span()) {
-            return Err(format!("the step must be 1 to {MAX_STEP} frames, not {step}"));
+            return Err(format!("the step must be 1 to {MAX_STEP} frames either way, not {step}"));
         }
         if !(1..=MAX_STRIDE).contains(stride) {
             return Err(format!("the stride must be 1 to {MAX_STRIDE} frames, not {stride}"));
@@ -54,7 +54,7 @@ impl Sampling {
             Resize::ShortSideAtMost(side) | Resize::Width(side) => Size::new(side, 1),
             Resize::Height(side) => Size::new(1, side),
         };
-        if within_limits(size) {
+        if checked(size).is_ok() {
             return Ok(());
         }
         Err(format!(

@@ -30,15 +30,15 @@ pub enum Format {
 }
 
 /// The type of an array's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Dtype {
-    /// Pixels.
+    /// Motion in pixels
     F32,
-    /// Pixels, to three digits.
+    /// Motion in pixels, to about three digits
     F16,
-    /// Quantised, as in a JPEG.
+    /// Grey levels between the bounds, as in a JPEG
     U8,
 }
 

@@ -14,12 +14,14 @@ use crate::sync::lock;
 /// How long a chunk waits for others to fill its batch.
 const LINGER: Duration = Duration::from_millis(8);
 
+pub type Chunks<S> = VecDeque<DecodedChunk<S>>;
+
 /// The receiving end of the decoders' channel, which all engines of a run share.
 pub struct Batcher<S: Sink> {
     input: Receiver<DecodedChunk<S>>,
     /// Chunks that were received and are in no batch yet. An engine holds this lock while it
     /// gathers, so one batch is filled before the next is begun.
-    waiting: Mutex<VecDeque<DecodedChunk<S>>>,
+    waiting: Mutex<Chunks<S>>,
 }
 
 impl<S: Sink> Batcher<S> {
@@ -34,7 +36,7 @@ impl<S: Sink> Batcher<S> {
         &self,
         stop: &Cancel,
         mut accept: impl FnMut(Size) -> Option<usize>,
-    ) -> Option<Vec<DecodedChunk<S>>> {
+    ) -> Option<Chunks<S>> {
         while !stop.is_cancelled() {
             let mut waiting = lock(&self.waiting);
             if waiting.is_empty() {
@@ -51,13 +53,9 @@ impl<S: Sink> Batcher<S> {
         None
     }
 
-    fn gather(
-        &self,
-        waiting: &mut VecDeque<DecodedChunk<S>>,
-        mut wanted: usize,
-    ) -> Vec<DecodedChunk<S>> {
+    fn gather(&self, waiting: &mut Chunks<S>, mut wanted: usize) -> Chunks<S> {
         let (size, deadline) = (waiting[0].video.size(), waiting[0].decoded_at + LINGER);
-        let (mut batch, mut index) = (Vec::new(), 0);
+        let (mut batch, mut index) = (Chunks::new(), 0);
         while wanted > 0 {
             if index == waiting.len() && index < CHANNEL_CHUNKS {
                 waiting.extend(self.input.recv_deadline(deadline));
@@ -66,7 +64,7 @@ impl<S: Sink> Batcher<S> {
                 None => break,
                 Some(chunk) if chunk.video.size() != size => index += 1,
                 Some(chunk) if chunk.samples.len() > wanted => {
-                    batch.push(chunk.split_front(std::mem::take(&mut wanted)));
+                    batch.push_back(chunk.split_front(std::mem::take(&mut wanted)));
                 }
                 Some(chunk) => {
                     wanted -= chunk.samples.len();

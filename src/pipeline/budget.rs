@@ -66,11 +66,11 @@ impl Budget {
         budget
     }
 
-    /// Lowers the samples' memory to what gives each of so many `engines` a `batch` of this size,
-    /// while as many samples again are being decoded or written.
-    pub fn limit_to_batches(&self, size: Size, batch: usize, engines: usize) {
+    /// Lowers the samples' memory to what lets the engines work on so many `pairs` of this size in
+    /// all, while as many again are being decoded or written.
+    pub fn limit_to_batches(&self, size: Size, pairs: usize) {
         let capacity = &mut lock(&self.samples.level).capacity;
-        *capacity = (2 * batch * engines * self.sample_bytes(size)).min(*capacity);
+        *capacity = (2 * pairs * self.sample_bytes(size)).min(*capacity);
     }
 
     /// Sizes the pools for a run on this many GPUs.

@@ -10,7 +10,7 @@ use crate::engines::Engines;
 use crate::flow::LeastTime;
 use crate::sync::lock;
 
-/// The seconds for which each stage was busy, on average over the threads that it could use.
+/// A figure for each stage, such as the seconds for which it was busy, on average over its threads.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Stages {
     /// Reading, decoding and resizing.
@@ -80,7 +80,7 @@ pub struct Clocks {
 
 impl Clocks {
     pub fn set_engines(&self, engines: &Engines) {
-        self.devices.get_or_init(|| (engines.count(), engines.gpus()));
+        self.devices.get_or_init(|| (engines.count(), engines.gpus));
     }
 
     pub fn add_least_time(&self, more: Option<LeastTime>) {

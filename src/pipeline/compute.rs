@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::batch::Batcher;
+use super::batch::{Batcher, Chunks};
 use super::budget::Loan;
 use super::decode::DecodedChunk;
 use super::reorder::OpenVideo;
 use super::run::Run;
 use super::{ComputedSample, Sink};
-use crate::engines::{Engines, SharedEngine};
-use crate::error::{Error, VideoError};
+use crate::engines::SharedEngine;
+use crate::error::{Error, Result, VideoError};
 use crate::flow::{CudaError, Field, FieldKind, FlowError, Size};
 use crate::sync::lock;
 
@@ -39,9 +39,9 @@ impl<S: Sink> ComputedChunk<S> {
 
 /// The whole stage in a run without flow.
 pub fn pass_on<S: Sink>(
-    input: &Receiver<DecodedChunk<S>>,
-    output: &Sender<ComputedChunk<S>>,
-) -> Result<(), Error> {
+    input: Receiver<DecodedChunk<S>>,
+    output: Sender<ComputedChunk<S>>,
+) -> Result<()> {
     let mut chunks = input.iter().map(|chunk| ComputedChunk::new(chunk, &mut std::iter::empty()));
     chunks.try_for_each(|chunk| output.send(chunk)).map_err(|_| Error::Interrupted)
 }
@@ -57,23 +57,12 @@ pub struct EngineWorker<'a, S> {
     loan: Loan,
 }
 
-pub fn workers<'a, S>(
-    run: &'a Run<'a, S>,
-    engines: &Engines,
-    kind: FieldKind,
-) -> impl Iterator<Item = EngineWorker<'a, S>> {
-    engines.shared().map(move |engine| {
-        let loan = run.pipeline.budget.engines.empty_loan();
-        EngineWorker { run, engine, engines: engines.count(), kind, loan }
-    })
-}
+impl<'a, S: Sink> EngineWorker<'a, S> {
+    pub fn new(run: &'a Run<'a, S>, engine: SharedEngine, engines: usize, kind: FieldKind) -> Self {
+        Self { run, engine, engines, kind, loan: run.pipeline.budget.engines.empty_loan() }
+    }
 
-impl<S: Sink> EngineWorker<'_, S> {
-    pub fn work(
-        mut self,
-        input: &Batcher<S>,
-        output: &Sender<ComputedChunk<S>>,
-    ) -> Result<(), Error> {
+    pub fn work(mut self, input: &Batcher<S>, output: &Sender<ComputedChunk<S>>) -> Result<()> {
         let run = self.run;
         while let Some(mut batch) = input.take(&run.stop, |size| self.accept(size)) {
             batch.retain(|chunk| chunk.video.is_wanted());
@@ -98,7 +87,7 @@ impl<S: Sink> EngineWorker<'_, S> {
     }
 
     /// The engine is locked for one batch only, so other runs can share it.
-    fn compute(&self, batch: &mut [DecodedChunk<S>]) -> Result<Vec<Field>, FlowError> {
+    fn compute(&self, batch: &mut Chunks<S>) -> Result<Vec<Field>, FlowError> {
         let samples = batch.iter_mut().flat_map(|chunk| &mut chunk.samples);
         let pairs: Vec<_> = samples.filter_map(|sample| sample.pair.take()).collect();
         let (Run { clocks, stop, .. }, mut engine) = (self.run, lock(&self.engine));

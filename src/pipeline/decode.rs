@@ -9,9 +9,9 @@ use crossbeam_channel::Sender;
 use super::budget::Loan;
 use super::reorder::{OpenVideo, Piece};
 use super::run::{Run, catching};
-use super::{PairSource, Sink, Source};
+use super::{PairSource, Pipeline, Sink, Source};
 use crate::error::{Error, InputError, VideoError};
-use crate::input::{Allowance, Clip, ClipOptions, ClipSummary, OpenError, Sample};
+use crate::input::{Clip, ClipOptions, ClipSummary, OpenError, Request, Result, Sample};
 
 /// What a decoder is taken to need before it has seen a video: enough for 1080p.
 const FIRST_GUESS_BYTES: usize = 56 << 20;
@@ -36,113 +36,104 @@ impl<S: Sink> DecodedChunk<S> {
     }
 }
 
-pub fn work<S: Sink>(run: &Run<S>, output: &Sender<DecodedChunk<S>>) -> Result<(), Error> {
-    let mut guess = FIRST_GUESS_BYTES;
-    while let Some((index, writer)) = run.next_video() {
-        let video = Arc::new(OpenVideo::new(index, writer));
-        // A file that makes a decoder panic must not end a whole data set's run.
-        let result = catching("decode", || decode(run, &video, &mut guess, output));
-        if let Err(error) = result.unwrap_or_else(|fault| Err(InputError::Unusable(fault))) {
-            video.fail(run, VideoError::reading(run.pipeline.source.path(index))(error));
-        }
-    }
-    Ok(())
+pub struct DecodeWorker<'a, S: Sink> {
+    run: &'a Run<'a, S>,
+    output: Sender<DecodedChunk<S>>,
+    /// The bytes that this thread's last video needed for its decoder.
+    guess: usize,
 }
 
-fn decode<S: Sink>(
-    run: &Run<S>,
-    video: &Arc<OpenVideo<S>>,
-    guess: &mut usize,
-    output: &Sender<DecodedChunk<S>>,
-) -> Result<(), InputError> {
-    let (count, summary) = match &run.pipeline.source {
-        Source::Videos(videos, options) => {
-            let Some((mut clip, _memory)) = open(run, &videos[video.index].path, options, guess)?
-            else {
-                return Ok(());
-            };
-            video.start(run, clip.size(), clip.expected_samples());
-            (send_chunks(run, video, clip.samples(&run.stop), output)?, clip.into_summary())
-        }
-        &Source::Pairs(PairSource { size, count, group, make }) => {
-            video.start(run, size, group);
-            let samples = (video.index * group..count).take(group).scan(None, |latest, index| {
-                *latest = Some(make(index, latest.as_ref()));
-                Some(Ok(Sample { pair: latest.clone(), colour: None }))
-            });
-            (send_chunks(run, video, samples, output)?, ClipSummary::default())
-        }
-    };
-    if let Some(count) = count {
-        video.deliver(run, count, Piece::End(summary));
-    }
-    Ok(())
-}
-
-/// Opens a clip with the memory to decode it, unless the run stops first.
-///
-/// Opening decodes a little already, so it begins with a loan of `guess` bytes, which is what this
-/// thread's last video needed. If the video needs more than is free, it is closed for the wait.
-/// Otherwise two decoders could each wait for the memory that the other holds.
-fn open<S: Sink>(
-    run: &Run<S>,
-    path: &Path,
-    options: &ClipOptions,
-    guess: &mut usize,
-) -> Result<Option<(Clip, Loan)>, InputError> {
-    let (budget, threads) = (&run.pipeline.budget, run.pipeline.threads);
-    while let Some(mut loan) = budget.decoders.borrow(*guess, &run.stop) {
-        let mut reserve = |bytes: usize| {
-            let is_granted = loan.try_resize(bytes.max(loan.bytes()));
-            *guess = if is_granted { bytes } else { *guess };
-            is_granted
-        };
-        // With few videos left, each gets its part of the cores and of the memory.
-        let left = run.videos_left();
-        let allowance = Allowance {
-            codec_threads: (threads / run.pipeline.source.count()).clamp(1, budget.codec_threads),
-            parallel: (threads / left, budget.decoders.capacity() / left),
-            reserve: &mut reserve,
-        };
-        match run.clocks.decode.time(|| Clip::open(path, options, allowance)) {
-            Ok(clip) => {
-                loan.try_resize(*guess);
-                return Ok(Some((clip, loan)));
+impl<'a, S: Sink> DecodeWorker<'a, S> {
+    pub fn work(run: &'a Run<'a, S>, output: Sender<DecodedChunk<S>>) -> Result<(), Error> {
+        let mut worker = Self { run, output, guess: FIRST_GUESS_BYTES };
+        while let Some((index, writer)) = run.next_video() {
+            let video = Arc::new(OpenVideo::new(index, writer));
+            // A file that makes a decoder panic must not end a whole data set's run.
+            let result = catching("decode", || worker.decode(&video));
+            if let Err(error) = result.unwrap_or_else(|fault| Err(InputError::Unusable(fault))) {
+                video.fail(run, VideoError::reading(run.pipeline.source.path(index))(error));
             }
-            Err(OpenError::NeedsMemory(bytes)) => *guess = bytes,
-            Err(OpenError::Input(error)) => return Err(error),
         }
+        Ok(())
     }
-    Ok(None)
+
+    fn decode(&mut self, video: &Arc<OpenVideo<S>>) -> Result<()> {
+        let (run, source) = (self.run, &self.run.pipeline.source);
+        let (count, summary) = match source {
+            Source::Videos(_, options) => {
+                let Some((mut clip, _memory)) = self.open(source.path(video.index), options)?
+                else {
+                    return Ok(());
+                };
+                video.start(run, clip.size(), clip.expected_samples());
+                let count = self.send(video, &mut clip.samples(&run.stop))?;
+                (count, clip.into_summary())
+            }
+            &Source::Pairs(PairSource { size, count, group, make }) => {
+                video.start(run, size, group);
+                let mut samples =
+                    (video.index * group..count).take(group).scan(None, |last, index| {
+                        *last = Some(make(index, last.as_ref()));
+                        Some(Ok(Sample { pair: last.clone(), colour: None }))
+                    });
+                (self.send(video, &mut samples)?, ClipSummary::default())
+            }
+        };
+        if let Some(count) = count {
+            video.deliver(run, count, Piece::End(summary));
+        }
+        Ok(())
+    }
+
+    /// Opens a clip with the memory to decode it, unless the run stops first. Opening decodes a
+    /// little already, so it begins with a loan of the guess. A video that needs more than is free
+    /// is closed for the wait, or two decoders could each wait for what the other holds.
+    fn open(&mut self, path: &Path, options: &ClipOptions) -> Result<Option<(Clip, Loan)>> {
+        let Pipeline { source, threads, budget, .. } = self.run.pipeline;
+        while let Some(mut loan) = budget.decoders.borrow(self.guess, &self.run.stop) {
+            let reserve = Box::new(|bytes: usize| loan.try_resize(bytes.max(loan.bytes())));
+            let codec_threads = (threads / source.count()).clamp(1, budget.codec_threads);
+            // With few videos left, each gets its part of the cores and of the memory.
+            let left = self.run.videos_left();
+            let parallel = (threads / left, budget.decoders.capacity() / left);
+            let mut request = Request { options, codec_threads, parallel, reserve, reserved: 0 };
+            match self.run.clocks.decode.time(|| Clip::open(path, &mut request)) {
+                Ok(clip) => {
+                    self.guess = { request }.reserved;
+                    loan.try_resize(self.guess);
+                    return Ok(Some((clip, loan)));
+                }
+                Err(OpenError::NeedsMemory(bytes)) => self.guess = bytes,
+                Err(OpenError::Input(error)) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Sends the samples in chunks. Returns their number, unless they were stopped before the end.
+    fn send(&self, video: &Arc<OpenVideo<S>>, source: &mut Samples) -> Result<Option<usize>> {
+        let (Run { pipeline: Pipeline { budget, .. }, clocks, stop, .. }, mut first) =
+            (self.run, 0);
+        let sample_bytes = budget.sample_bytes(video.size());
+        while video.is_wanted() {
+            let length = budget.chunk_length(video.size());
+            let Some(mut loan) = budget.samples.borrow(length * sample_bytes, stop) else { break };
+            let samples: Vec<_> =
+                clocks.decode.time(|| source.take(length).collect::<Result<_>>())?;
+            let (count, video) = (samples.len(), Arc::clone(video));
+            loan.try_resize(count * sample_bytes);
+            let chunk = DecodedChunk { video, first, samples, loan, decoded_at: Instant::now() };
+            // A clip that was stopped looks like one that has ended.
+            if stop.is_cancelled() || (count > 0 && self.output.send(chunk).is_err()) {
+                break;
+            }
+            first += count;
+            if count < length {
+                return Ok(Some(first));
+            }
+        }
+        Ok(None)
+    }
 }
 
-/// Returns the number of samples, unless the run or the video was stopped before their end.
-fn send_chunks<S: Sink>(
-    run: &Run<S>,
-    video: &Arc<OpenVideo<S>>,
-    mut source: impl Iterator<Item = Result<Sample, InputError>>,
-    output: &Sender<DecodedChunk<S>>,
-) -> Result<Option<usize>, InputError> {
-    let (budget, mut first) = (&run.pipeline.budget, 0);
-    let sample_bytes = budget.sample_bytes(video.size());
-    while video.is_wanted() {
-        let length = budget.chunk_length(video.size());
-        let Some(mut loan) = budget.samples.borrow(length * sample_bytes, &run.stop) else {
-            break;
-        };
-        let read = || source.by_ref().take(length).collect::<Result<Vec<_>, _>>();
-        let samples = run.clocks.decode.time(read)?;
-        let (count, video) = (samples.len(), Arc::clone(video));
-        loan.try_resize(count * sample_bytes);
-        let chunk = DecodedChunk { video, first, samples, loan, decoded_at: Instant::now() };
-        // A clip that was stopped looks like one that has ended.
-        if run.stop.is_cancelled() || (count > 0 && output.send(chunk).is_err()) {
-            break;
-        }
-        first += count;
-        if count < length {
-            return Ok(Some(first));
-        }
-    }
-    Ok(None)
-}
+type Samples<'a> = dyn Iterator<Item = Result<Sample>> + 'a;

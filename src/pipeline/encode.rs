@@ -6,10 +6,10 @@ use super::Sink;
 use super::compute::ComputedChunk;
 use super::reorder::Piece;
 use super::run::Run;
-use crate::error::{Error, VideoError};
+use crate::error::{Result, VideoError};
 use crate::text::shown;
 
-pub fn work<S: Sink>(run: &Run<S>, input: &Receiver<ComputedChunk<S>>) -> Result<(), Error> {
+pub fn work<S: Sink>(run: &Run<S>, input: &Receiver<ComputedChunk<S>>) -> Result<()> {
     let mut encoder = run.sink.encoder();
     for ComputedChunk { video, first, samples, loan } in input {
         if run.stop.is_cancelled() || !video.is_wanted() {

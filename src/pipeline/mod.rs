@@ -30,11 +30,13 @@ use crossbeam_channel::bounded;
 use self::batch::Batcher;
 pub use self::budget::Budget;
 pub use self::clocks::{GpuUse, Stages, Timings};
+use self::compute::EngineWorker;
+use self::decode::DecodeWorker;
 pub use self::memory::container_limit;
 use self::run::Run;
 pub use self::sink::{Admission, ComputedSample, Sink};
 use crate::engines::Engines;
-use crate::error::Error;
+use crate::error::Result;
 use crate::flow::{Cancel, FieldKind, Pair, Size};
 use crate::input::ClipOptions;
 use crate::input::find::Video;
@@ -92,31 +94,32 @@ impl Pipeline<'_> {
     /// Passes all of the source to `sink`, and returns when every thread has ended.
     ///
     /// `engines` is called if flow is wanted, once the decoders have started: opening a GPU takes
-    /// a while, which they put to use. `cancel` stops this call alone, and leaves the engines usable.
+    /// a while, which they put to use. `cancel` stops only this call, and not the engines.
     pub fn run<E: Deref<Target = Engines>>(
         &self,
-        engines: impl FnOnce(&Cancel) -> Result<E, Error>,
+        engines: impl FnOnce(&Cancel) -> Result<E>,
         sink: &impl Sink,
         cancel: &Cancel,
-    ) -> Result<Timings, Error> {
+    ) -> Result<Timings> {
         let run = &Run::new(self, sink, cancel.child());
         thread::scope(|scope| {
             let (to_compute, decoded) = bounded(CHANNEL_CHUNKS);
             let (to_encode, computed) = bounded(CHANNEL_CHUNKS);
             for output in vec![to_compute; self.threads.min(self.source.count())] {
-                run.spawn(scope, "decode", move || decode::work(run, &output));
+                run.spawn(scope, "decode", move || DecodeWorker::work(run, output));
             }
             for input in vec![computed; self.threads] {
                 run.spawn(scope, "encode", move || encode::work(run, &input));
             }
             run.guard("flow", move || {
                 let Some(kind) = self.field else {
-                    return compute::pass_on(&decoded, &to_encode);
+                    return compute::pass_on(decoded, to_encode);
                 };
                 let (engines, batcher) = (engines(&run.stop)?, Arc::new(Batcher::new(decoded)));
-                self.budget.divide(engines.gpus());
+                self.budget.divide(engines.gpus);
                 run.clocks.set_engines(&engines);
-                for worker in compute::workers(run, &engines, kind) {
+                for engine in &engines.all {
+                    let worker = EngineWorker::new(run, Arc::clone(engine), engines.count(), kind);
                     let (input, output) = (Arc::clone(&batcher), to_encode.clone());
                     run.spawn(scope, "flow", move || worker.work(&input, &output));
                 }

@@ -8,7 +8,7 @@ use std::thread::{self, Scope};
 
 use super::clocks::{Clocks, Timings};
 use super::{Admission, Pipeline, Sink, TICK};
-use crate::error::{Error, VideoError};
+use crate::error::{Error, Result, VideoError};
 use crate::flow::Cancel;
 use crate::sync::lock;
 
@@ -70,7 +70,7 @@ impl<'a, S: Sink> Run<'a, S> {
     }
 
     /// Does `work`, and stops the run if that fails or panics.
-    pub fn guard(&self, stage: &str, work: impl FnOnce() -> Result<(), Error>) {
+    pub fn guard(&self, stage: &str, work: impl FnOnce() -> Result<()>) {
         let result = catching(stage, work).unwrap_or_else(|text| Err(Error::Internal(text)));
         result.unwrap_or_else(|error| self.abort(error));
     }
@@ -80,7 +80,7 @@ impl<'a, S: Sink> Run<'a, S> {
         &'scope self,
         scope: &'scope Scope<'scope, '_>,
         stage: &'static str,
-        work: impl FnOnce() -> Result<(), Error> + Send + 'scope,
+        work: impl FnOnce() -> Result<()> + Send + 'scope,
     ) {
         let builder = thread::Builder::new().name(stage.into());
         if let Err(error) = builder.spawn_scoped(scope, move || self.guard(stage, work)) {
@@ -89,7 +89,7 @@ impl<'a, S: Sink> Run<'a, S> {
     }
 
     /// How the run has ended, once all of its threads have.
-    pub fn result(&self) -> Result<Timings, Error> {
+    pub fn result(&self) -> Result<Timings> {
         lock(&self.error).take().map_or(Ok(()), Err)?;
         self.stop.check()?;
         Ok(self.clocks.timings(self.pipeline.threads, self.finished.load(Ordering::Relaxed)))

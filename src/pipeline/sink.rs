@@ -1,6 +1,6 @@
 //! The end of the pipeline: what becomes of the flow and the frames.
 
-use crate::error::{Error, VideoError};
+use crate::error::{Result, VideoError};
 use crate::flow::{Field, Size};
 use crate::input::ClipSummary;
 use crate::picture::Picture;
@@ -36,7 +36,7 @@ pub trait Sink: Sync {
     fn finish(&self, writer: Self::Writer, summary: ClipSummary) -> Result<(), VideoError>;
 
     /// The video has failed. An error from here stops the whole run.
-    fn fail(&self, video: usize, error: VideoError) -> Result<(), Error>;
+    fn fail(&self, video: usize, error: VideoError) -> Result<()>;
 }
 
 pub enum Admission<W> {

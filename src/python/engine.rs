@@ -14,7 +14,7 @@ use super::errors::{self, UsageError};
 use super::fork::{self, Unforked};
 use crate::cli::keywords;
 use crate::flow::{Cancel, CancelOnDrop, FieldKind, Method, Size};
-use crate::limits::within_limits;
+use crate::limits::checked;
 use crate::pipeline::{ComputedSample, TICK};
 use crate::sync::lock;
 use crate::text::shown;
@@ -67,7 +67,7 @@ impl PythonEngine {
     ) -> PyResult<Bound<'py, PyArrayDyn<f32>>> {
         let (py, shape) = (frames.py(), frames.shape());
         let (count, size) = (shape[0], Size::new(shape[2], shape[1]));
-        if count < 2 || !within_limits(size) {
+        if count < 2 || checked(size).is_err() {
             return Err(UsageError::new_err(format!(
                 "expected at least 2 frames of 1x1 to 8192x8192 pixels, got {count} of {size}"
             )));
@@ -105,7 +105,7 @@ fn until_interrupted<T: Send>(work: impl FnOnce(&Cancel) -> PyResult<T> + Send) 
 #[pyclass(frozen, name = "Video", module = "denseflow._native")]
 pub struct PythonVideo {
     path: PathBuf,
-    fields: Unforked<Mutex<SampleStream<FlowArray>>>,
+    fields: Unforked<Mutex<SampleStream<FlowArray, PyErr>>>,
 }
 
 #[pymethods]
@@ -125,8 +125,6 @@ impl PythonVideo {
             array.push(&flow);
             Ok(array)
         };
-        // Reading needs the same locks as extracting, so it is refused after the same forks.
-        drop(fork::Extracting::begin()?);
         let open = || {
             SampleStream::open(&path, options, FieldKind::Float, engines, convert, check_signals)
         };
@@ -136,7 +134,7 @@ impl PythonVideo {
     /// The next field, or `None` after the last.
     fn read<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyArrayDyn<f32>>>> {
         let fields = self.fields.get()?;
-        let next = py.detach(|| lock(fields).next(check_signals))?;
+        let next = py.detach(|| lock(fields).next())?;
         if next.is_none()
             && let Some(text) = py.detach(|| lock(fields).warning.take())
         {

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::process;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{PoisonError, RwLockWriteGuard};
 
 use cudarc::driver::sys::CUresult;
@@ -12,7 +12,7 @@ use pyo3::{PyResult, pyfunction};
 use super::errors::ForkError;
 use crate::Device;
 use crate::flow::cuda::{self, CudaError, DriverCode};
-use crate::input::fork::DECODING;
+use crate::fork::CODING;
 
 /// The process in which this module has started the driver, or 0.
 static DRIVER_PROCESS: AtomicU32 = AtomicU32::new(0);
@@ -44,43 +44,13 @@ pub fn check_gpu(device: &Device) -> PyResult<()> {
     ))
 }
 
-/// Pauses all decoding between two frames, or lets it go on. Python calls this around each fork.
+/// Pauses all decoding and encoding, or lets them go on. Python calls this around each fork.
 #[pyfunction]
-pub fn pause_decoding(is_paused: bool) {
+pub fn pause_coding(is_paused: bool) {
     thread_local! {
         static PAUSE: Cell<Option<RwLockWriteGuard<'static, ()>>> = const { Cell::new(None) };
     }
-    PAUSE.set(is_paused.then(|| DECODING.write().unwrap_or_else(PoisonError::into_inner)));
-}
-
-/// A process's number in the upper half, and the number of its calls of `extract` in the lower.
-static EXTRACTING: AtomicU64 = AtomicU64::new(0);
-
-/// A call of `extract`. Its encoders are not paused for a fork, and may hold a global lock of
-/// OpenCV, which a forked child then never gets.
-pub struct Extracting(());
-
-impl Extracting {
-    /// Fails in a process that was forked during such a call.
-    pub fn begin() -> PyResult<Self> {
-        let own = u64::from(process::id()) << 32;
-        let begun = EXTRACTING.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |state| {
-            let calls = u64::from(state as u32);
-            (calls == 0 || state - calls == own).then_some(own + calls + 1)
-        });
-        begun.map(|_| Self(())).map_err(|_| {
-            ForkError::new_err(
-                "this process cannot read videos: it was forked while another thread was in \
-                 extract. Start workers with \"spawn\", or before that thread",
-            )
-        })
-    }
-}
-
-impl Drop for Extracting {
-    fn drop(&mut self) {
-        EXTRACTING.fetch_sub(1, Ordering::SeqCst);
-    }
+    PAUSE.set(is_paused.then(|| CODING.write().unwrap_or_else(PoisonError::into_inner)));
 }
 
 /// A value that only the process that made it may use or drop.

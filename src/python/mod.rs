@@ -29,7 +29,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(check_job, module)?)?;
     module.add_function(wrap_pyfunction!(extract, module)?)?;
     module.add_function(wrap_pyfunction!(load::load, module)?)?;
-    module.add_function(wrap_pyfunction!(fork::pause_decoding, module)?)?;
+    module.add_function(wrap_pyfunction!(fork::pause_coding, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }
 
@@ -44,7 +44,6 @@ fn check_job(arguments: Vec<OsString>) -> PyResult<()> {
 #[pyfunction]
 fn extract(py: Python<'_>, arguments: Vec<OsString>, on_video: Py<PyAny>) -> PyResult<String> {
     let job = cli::keywords::job(arguments)?;
-    let _decoding = fork::Extracting::begin()?;
     let (cancel, mut raised) = (Cancel::default(), None);
     let tell = |py: Python<'_>, event: Event<'_>| match event {
         Event::Notice(text) => errors::warn(py, text),

@@ -6,9 +6,10 @@ use std::time::Instant;
 
 use crossbeam_channel::Sender;
 
-use crate::error::{Error, VideoError};
+use crate::error::{Error, Result, VideoError};
 use crate::files::Identity;
 use crate::flow::Size;
+use crate::fork::delay_forks;
 use crate::input::ClipSummary;
 use crate::input::find::Video;
 use crate::job::Job;
@@ -74,25 +75,23 @@ impl FileSink<'_> {
         let _ = self.messages.send(message);
     }
 
-    /// The report for a video that needs no decoding, if this is one.
-    fn settled(
-        &self,
-        video: &Video,
-        identity: &Identity,
-    ) -> Result<Option<VideoReport>, VideoError> {
-        let Job { force, strict, dry_run, .. } = *self.job;
-        Ok(match if force { None } else { self.destination.finished(&video.name, identity)? } {
-            Some(Finished::Recorded(record)) if !strict || record.warnings.is_empty() => {
-                Some(VideoReport::of_record(video, Status::Skipped, *record))
-            }
-            Some(Finished::Marked) => Some(VideoReport::new(video, Status::Skipped)),
-            _ => dry_run.then(|| VideoReport::new(video, Status::Planned)),
-        })
+    fn report(&self, report: VideoReport) {
+        self.send(Message::Video(report.into()));
     }
 
-    fn skip<W>(&self, report: VideoReport) -> Admission<W> {
-        self.send(Message::Video(report.into()));
-        Admission::Skip
+    /// Whether the video needs no decoding, in which case it gets its report.
+    fn settle(&self, video: &Video, identity: &Identity) -> Result<bool, VideoError> {
+        let Job { force, strict, dry_run, .. } = *self.job;
+        let state = if force { None } else { self.destination.finished(&video.name, identity)? };
+        self.report(match state {
+            Some(Finished::Recorded(record)) if !strict || record.warnings.is_empty() => {
+                VideoReport::of_record(video, Status::Skipped, *record)
+            }
+            Some(Finished::Marked) => VideoReport::new(video, Status::Skipped),
+            _ if dry_run => VideoReport::new(video, Status::Planned),
+            _ => return Ok(false),
+        });
+        Ok(true)
     }
 }
 
@@ -104,8 +103,8 @@ impl<'a> Sink for FileSink<'a> {
         let video = &self.videos[index];
         let identity =
             video.identity(self.job.inputs.kind).map_err(VideoError::reading(&video.path))?;
-        if let Some(report) = self.settled(video, &identity)? {
-            return Ok(self.skip(report));
+        if self.settle(video, &identity)? {
+            return Ok(Admission::Skip);
         }
         // A video that another process has is tried again, because that process may be killed.
         let Some(claim) = self.destination.claim(&video.name)? else {
@@ -117,8 +116,8 @@ impl<'a> Sink for FileSink<'a> {
             return Ok(Admission::Later);
         };
         // Another process may have finished the video between the first look and the claim.
-        if let Some(report) = self.settled(video, &identity)? {
-            return Ok(self.skip(report));
+        if self.settle(video, &identity)? {
+            return Ok(Admission::Skip);
         }
         claim.make_way()?;
         Ok(Admission::Decode(VideoFiles {
@@ -126,7 +125,7 @@ impl<'a> Sink for FileSink<'a> {
             identity,
             staged: None,
             claim,
-            size: Size::new(0, 0),
+            size: Size::default(),
             expected_samples: 0,
             written: 0,
             progress: WrittenPart(self.tally, 0),
@@ -135,13 +134,13 @@ impl<'a> Sink for FileSink<'a> {
     }
 
     fn start(&self, files: &mut Self::Writer, size: Size, expected_samples: usize) {
-        (files.size, files.expected_samples, files.started) =
-            (size, expected_samples, Instant::now());
+        (files.size, files.expected_samples) = (size, expected_samples);
     }
 
     fn encoder(&self) -> impl FnMut(ComputedSample) -> Result<Encoded, String> {
         let mut encoder = self.job.settings.encoder();
         move |ComputedSample { field, colour, .. }| {
+            let _forks = delay_forks();
             encoder.encode(field.as_ref(), colour.as_ref()).map_err(|error| error.to_string())
         }
     }
@@ -183,20 +182,17 @@ impl<'a> Sink for FileSink<'a> {
         }
         files.claim.publish(&mut record)?;
         drop(files.progress);
-        let mut report = VideoReport::of_record(files.video, Status::Done, record);
-        (report.seconds, report.decoder) =
-            (files.started.elapsed().as_secs_f64(), Some(summary.decoder));
-        self.send(Message::Video(report.into()));
+        let (seconds, decoder) = (files.started.elapsed().as_secs_f64(), Some(summary.decoder));
+        let report = VideoReport::of_record(files.video, Status::Done, record);
+        self.report(VideoReport { seconds, decoder, ..report });
         Ok(())
     }
 
     /// A full or broken disk stops the run, since the next video would fail too.
-    fn fail(&self, index: usize, error: VideoError) -> Result<(), Error> {
+    fn fail(&self, index: usize, error: VideoError) -> Result<()> {
         match error {
             VideoError::Write(error) if error.is_fatal() => return Err(Error::Disk(error)),
-            error => {
-                self.send(Message::Video(VideoReport::failed(&self.videos[index], error).into()))
-            }
+            error => self.report(VideoReport::failed(&self.videos[index], error)),
         }
         Ok(())
     }

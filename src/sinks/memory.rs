@@ -1,6 +1,6 @@
 //! The sink for callers that want the results in memory. The first failure stops the run.
 
-use crate::error::{Error, VideoError};
+use crate::error::{Result, VideoError};
 use crate::flow::Size;
 use crate::input::ClipSummary;
 use crate::pipeline::{Admission, ComputedSample, Sink};
@@ -49,7 +49,7 @@ where
         Ok(())
     }
 
-    fn fail(&self, _: usize, error: VideoError) -> Result<(), Error> {
+    fn fail(&self, _: usize, error: VideoError) -> Result<()> {
         Err(error.into())
     }
 }

@@ -72,8 +72,10 @@ fn every_form_and_command_takes_a_decoder() {
     scratch.extract("o -o t --images --decoder opencv").exits(2).says("leave out --decoder");
 }
 
+type Name = fn(usize) -> String;
+
 /// Five frames in `folder`, named by `name` from their numbers, which start at `first`.
-fn frames(scratch: &Scratch, folder: &str, first: usize, name: fn(usize) -> String) -> Clip {
+fn frames(scratch: &Scratch, folder: &str, first: usize, name: Name) -> Clip {
     let clip = Clip::wandering(5, 1);
     for index in 0..5 {
         let name = name(first + index);
@@ -84,7 +86,7 @@ fn frames(scratch: &Scratch, folder: &str, first: usize, name: fn(usize) -> Stri
 }
 
 fn a_pattern_gives_the_files_of_its_folder() {
-    let cases: [(_, _, fn(usize) -> String); 4] = [
+    let cases: [(_, _, Name); 4] = [
         ("%05d.jpg", 1, |n| format!("{n:05}.jpg")),
         ("cam2_%03d.png", 0, |n| format!("cam2_{n:03}.png")),
         ("f%d.bmp", 8, |n| format!("f{n}.bmp")),

@@ -139,7 +139,7 @@ fn fps_picks_the_frames_that_ffmpeg_picks() {
     let (scratch, clip) = (Scratch::new(), Clip::panning(30, Size::new(48, 40)));
     scratch.clip("steady.y4m", &clip);
     // The gaps between frames grow from 40 to 120 ms after the tenth.
-    let timing = r"-vf setpts=N+2*max(N-10\,0) -vsync vfr";
+    let timing = r"-vf setpts=N+2*max(N-10\,0) -fps_mode vfr";
     scratch.ffmpeg(&format!("-i steady.y4m {timing} -c:v ffv1 uneven.mkv"));
     scratch.ffmpeg(&format!("-i steady.y4m {timing} -c:v libx264 -pix_fmt yuv420p reordered.mp4"));
     scratch.extract("uneven.mkv -o out --strict").counts(1, 0, 0);

@@ -12,7 +12,6 @@ mod field;
 mod peak;
 mod permits;
 mod pool;
-mod self_test;
 mod stream;
 mod tvl1;
 
@@ -25,7 +24,6 @@ use self::error::CudaResult;
 pub use self::error::{CudaError, DriverCode};
 use self::field::FieldKernels;
 use self::pool::DeviceMemoryPool;
-pub use self::self_test::KernelCheck;
 use super::{Engine, Params};
 
 /// Limits on the use of a GPU. None of them changes the flow.
@@ -69,6 +67,11 @@ impl Gpu {
     /// Which GPU this is.
     pub(crate) fn info(&self) -> &GpuInfo {
         &self.context.info
+    }
+
+    /// The same GPU with the same limits, but for the choice of TV-L1's kernels.
+    pub(super) fn reopen(&self, tiles_only: bool) -> CudaResult<Self> {
+        Self::open(self.info().ordinal, GpuOptions { tiles_only, ..self.context.options })
     }
 
     /// The engines that keep this GPU busy when each runs on a thread of its own.

@@ -18,13 +18,6 @@ pub struct Method {
     pub warp: bool,
 }
 
-impl Method {
-    /// The method that computes warped flow with `params`.
-    pub fn warped(params: Params) -> Self {
-        Self { params, warp: true }
-    }
-}
-
 impl From<Params> for Method {
     fn from(params: Params) -> Self {
         Self { params, warp: false }

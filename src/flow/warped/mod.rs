@@ -42,11 +42,8 @@ impl WarpedEngine {
         let next = || lock(&queue).next();
         let work = || {
             while let Some((pair, field)) = next().filter(|_| !cancel.is_cancelled()) {
-                let Field::Float(flow) = field else {
-                    unreachable!("an engine returns fields of the kind asked for");
-                };
                 // Without a homography, B stays as it is: A's border around it would add an edge.
-                if let Some(camera) = camera_motion(&pair.a, &flow) {
+                if let Some(camera) = camera_motion(&pair.a, &field.into_float()) {
                     pair.b = Arc::new(stabilise::stabilise(&pair.a, &pair.b, &camera));
                 }
             }

@@ -1,4 +1,4 @@
-//! The two costly steps from a picture to a grey frame, in AVX2 and with the libraries' very bytes.
+//! The two costly steps from a picture to a grey frame, in AVX2, with the libraries' exact bytes.
 //! Each declines what it cannot do, which is then left to the library.
 
 #[cfg(target_arch = "x86_64")]

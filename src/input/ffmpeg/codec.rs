@@ -60,7 +60,7 @@ impl Codec {
         self.raw().has_b_frames
     }
 
-    /// An estimate of what the codec's pictures take. Their number is known once it has decoded one.
+    /// An estimate of what the codec's pictures take. Their number is known after the first.
     pub fn bytes(&self) -> usize {
         let ffi::AVCodecContext { pix_fmt, width, height, refs, thread_count, .. } = *self.raw();
         // SAFETY: the call takes plain numbers.

@@ -4,15 +4,16 @@ use std::sync::LazyLock;
 
 use ffmpeg_next::format::Pixel;
 use ffmpeg_next::frame::Video;
+use ffmpeg_next::software::scaling::context::Definition;
 use ffmpeg_next::software::scaling::{Context, Flags};
 use opencv::core::{CV_8UC3, Mat};
 
 use super::picture;
-use crate::error::InputError;
 use crate::flow::Size;
 use crate::input::avx2::Grey;
 use crate::input::convert::{FrameConverter, Frames, Wanted};
 use crate::input::orientation::Orientation;
+use crate::input::{InputError, Result};
 
 /// Whether [`Grey`] gives these libraries' bytes. Their rounding depends on how they were built.
 static SHORTCUT_IS_EXACT: LazyLock<bool> =
@@ -41,12 +42,7 @@ impl PictureConverter {
         Self::new(self.orientation, self.frames.duplicate())
     }
 
-    pub fn convert(
-        &mut self,
-        picture: &Video,
-        wanted: Wanted,
-        into: &mut Frames,
-    ) -> Result<(), InputError> {
+    pub fn convert(&mut self, picture: &Video, wanted: Wanted, into: &mut Frames) -> Result<()> {
         let size = picture::size(picture);
         let needs_bgr = self.orientation != Orientation::default()
             || wanted.colour
@@ -62,31 +58,19 @@ impl PictureConverter {
             };
             return Ok(self.frames.grey_by(size, &mut into.grey, fill)?);
         }
-        self.convert_through_bgr(picture, wanted, into)
+        self.through_bgr(picture, wanted, into)
     }
 
     /// Converts a BGR picture that is not upright yet.
-    pub fn convert_bgr(
-        &mut self,
-        bgr: &Mat,
-        wanted: Wanted,
-        into: &mut Frames,
-    ) -> opencv::Result<()> {
-        self.frames.convert(self.orientation.apply(bgr, &mut self.turned)?, wanted, into)
+    pub fn convert_bgr(&mut self, bgr: &Mat, wanted: Wanted, into: &mut Frames) -> Result<()> {
+        Ok(self.frames.convert(self.orientation.apply(bgr, &mut self.turned)?, wanted, into)?)
     }
 
-    fn convert_through_bgr(
-        &mut self,
-        picture: &Video,
-        wanted: Wanted,
-        into: &mut Frames,
-    ) -> Result<(), InputError> {
+    fn through_bgr(&mut self, picture: &Video, wanted: Wanted, into: &mut Frames) -> Result<()> {
         let (format, width, height) = (picture.format(), picture.width(), picture.height());
         let no_way = |_| InputError::Unusable(format!("FFmpeg cannot convert {format:?} to BGR"));
-        let fits = |scaler: &Context| {
-            (scaler.input().format, scaler.input().width, scaler.input().height)
-                == (format, width, height)
-        };
+        let input = Definition { format, width, height };
+        let fits = |scaler: &Context| *scaler.input() == input;
         let create =
             || Context::get(format, width, height, Pixel::BGR24, width, height, Flags::BICUBIC);
         let scaler = self.scaler.take().filter(fits).map_or_else(create, Ok).map_err(no_way)?;
@@ -98,7 +82,7 @@ impl PictureConverter {
         let bgr = unsafe {
             Mat::new_rows_cols_with_data_unsafe(height as i32, width as i32, CV_8UC3, bytes, stride)
         }?;
-        Ok(self.convert_bgr(&bgr, wanted, into)?)
+        self.convert_bgr(&bgr, wanted, into)
     }
 }
 
@@ -118,7 +102,7 @@ fn shortcut_is_exact(picture: &Video) -> bool {
     grey.apply(planes, &mut ours);
     let mut libraries =
         PictureConverter::new(Orientation::default(), FrameConverter::new(size, false));
-    libraries.convert_through_bgr(picture, Wanted::GREY, &mut theirs).is_ok() && ours == theirs.grey
+    libraries.through_bgr(picture, Wanted::GREY, &mut theirs).is_ok() && ours == theirs.grey
 }
 
 #[cfg(test)]

@@ -1,5 +1,5 @@
 //! FFmpeg's log. It is kept off the terminal, since every failure gets a message of ours. But a
-//! demuxer or a codec that passes over a damaged part tells only the log, so the log can be watched.
+//! demuxer or a codec that passes over a damaged part tells only the log, so it can be watched.
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};

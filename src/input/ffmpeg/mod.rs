@@ -24,7 +24,11 @@ use super::decoder::{Decoder, OpenError, Request};
 
 /// Opens a video file, on several threads if it is long and `request` allows that.
 pub(super) fn open(path: &Path, request: &mut Request) -> Result<Box<dyn Decoder>, OpenError> {
-    Ok(ParallelDecoder::if_faster(SequentialDecoder::open(path, request)?, request))
+    let sequential = SequentialDecoder::open(path, request)?;
+    Ok(match parallel::start_segments(&sequential, request) {
+        Some(segments) => Box::new(ParallelDecoder::new(sequential, segments)),
+        None => Box::new(sequential),
+    })
 }
 
 pub fn version() -> String {

@@ -3,8 +3,8 @@
 
 use super::SequentialDecoder;
 use super::segments::{FallbackReason, MIN_UNDER_WAY, SegmentPlan, Segments};
-use crate::error::InputError;
 use crate::flow::Cancel;
+use crate::input::Result;
 use crate::input::convert::{Frames, Wanted};
 use crate::input::decoder::{Decoder, Request, Timestamp, VideoInfo};
 
@@ -25,14 +25,8 @@ pub struct ParallelDecoder {
 }
 
 impl ParallelDecoder {
-    /// A parallel decoder if the video suits one and `request` has room for it, or else `sequential`.
-    pub fn if_faster(sequential: SequentialDecoder, request: &mut Request) -> Box<dyn Decoder> {
-        match start_segments(&sequential, request) {
-            None => Box::new(sequential),
-            segments => {
-                Box::new(Self { fallback: sequential, segments, current: None, kept: None })
-            }
-        }
+    pub fn new(fallback: SequentialDecoder, segments: Segments) -> Self {
+        Self { fallback, segments: Some(segments), current: None, kept: None }
     }
 
     fn recycle(&self, frames: Option<Frames>) {
@@ -40,16 +34,11 @@ impl ParallelDecoder {
             segments.recycle(frames);
         }
     }
-
-    #[cfg(test)]
-    pub fn with_plan(fallback: SequentialDecoder, plan: SegmentPlan) -> Self {
-        let segments = Segments::start(&fallback.file, &fallback.converter, plan);
-        Self { segments: Some(segments.unwrap()), fallback, current: None, kept: None }
-    }
 }
 
-fn start_segments(sequential: &SequentialDecoder, request: &mut Request) -> Option<Segments> {
-    let (options, (threads, all_bytes)) = (request.options, request.allowance.parallel);
+/// Starts the workers, if the video suits them and `request` has the threads and the memory.
+pub fn start_segments(sequential: &SequentialDecoder, request: &mut Request) -> Option<Segments> {
+    let (options, (threads, all_bytes)) = (request.options, request.parallel);
     let (info, spare) = (sequential.info(), all_bytes.saturating_sub(request.reserved));
     let frames = info.expected_frames.min(options.sampling.frames.unwrap_or(usize::MAX));
     let frame_bytes = info.size.area() * options.wanted.bytes_per_pixel();
@@ -57,20 +46,14 @@ fn start_segments(sequential: &SequentialDecoder, request: &mut Request) -> Opti
     let most_each = sequential.bytes + FRAMES_PER_WORKER * frame_bytes + PACKET_BYTES_PER_WORKER;
     let bytes = spare.min(workers * most_each);
     let is_faster = frames >= MIN_FRAMES && workers >= MIN_UNDER_WAY.min(threads).max(2);
-    if !is_faster || !(request.allowance.reserve)(request.reserved + bytes) {
+    if !is_faster || request.reserve_more(bytes).is_err() {
         return None;
     }
-    let plan = SegmentPlan {
-        wanted: options.wanted,
-        frame_bytes,
-        uses_times: options.sampling.fps.is_some(),
-        workers,
-        bytes: bytes - workers * sequential.bytes,
-    };
+    let (wanted, uses_times) = (options.wanted, options.sampling.fps.is_some());
+    let for_segments = bytes - workers * sequential.bytes;
+    let plan = SegmentPlan { wanted, frame_bytes, uses_times, workers, bytes: for_segments };
     let segments = Segments::start(&sequential.file, &sequential.converter, plan);
-    if segments.is_none() {
-        (request.allowance.reserve)(request.reserved);
-    }
+    request.reserved -= if segments.is_none() { bytes } else { 0 };
     segments
 }
 
@@ -79,7 +62,7 @@ impl Decoder for ParallelDecoder {
         self.fallback.info()
     }
 
-    fn advance(&mut self, cancel: &Cancel) -> Result<Option<Timestamp>, InputError> {
+    fn advance(&mut self, cancel: &Cancel) -> Result<Option<Timestamp>> {
         let passed = self.current.take();
         self.recycle(passed);
         match self.segments.as_mut().map(|segments| segments.next(cancel)) {
@@ -98,20 +81,20 @@ impl Decoder for ParallelDecoder {
         if cancel.is_cancelled() { Ok(None) } else { self.fallback.advance(cancel) }
     }
 
-    fn keep(&mut self) -> Result<(), InputError> {
+    fn keep(&mut self) -> Result<()> {
         let earlier = std::mem::replace(&mut self.kept, self.current.take());
         self.recycle(earlier);
         if self.kept.is_some() { Ok(()) } else { self.fallback.keep() }
     }
 
-    fn convert(&mut self, wanted: Wanted) -> Result<Frames, InputError> {
+    fn convert(&mut self, wanted: Wanted) -> Result<Frames> {
         match &self.kept {
             Some(frames) => Ok(frames.copy(wanted)?),
             None => self.fallback.convert(wanted),
         }
     }
 
-    fn finish(&mut self) -> Result<Option<String>, InputError> {
+    fn finish(&mut self) -> Result<Option<String>> {
         self.fallback.finish()
     }
 }

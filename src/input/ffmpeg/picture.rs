@@ -5,9 +5,9 @@ use ffmpeg_next::format::Pixel;
 use ffmpeg_next::frame::Video;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::error::InputError;
 use crate::flow::Size;
 use crate::input::avx2::Planes;
+use crate::input::{InputError, Result};
 
 pub fn size(picture: &Video) -> Size {
     Size::new(picture.width() as usize, picture.height() as usize)
@@ -26,7 +26,7 @@ pub fn yuv420_planes(picture: &Video) -> Option<Planes<'_>> {
 }
 
 /// Gives `picture` planes for this format and size, unless it has them.
-pub fn allocate(picture: &mut Video, format: Pixel, wanted: Size) -> Result<(), InputError> {
+pub fn allocate(picture: &mut Video, format: Pixel, wanted: Size) -> Result<()> {
     if (picture.format(), size(picture)) != (format, wanted) {
         *picture = Video::new(format, wanted.width as u32, wanted.height as u32);
     }
@@ -39,7 +39,7 @@ pub fn allocate(picture: &mut Video, format: Pixel, wanted: Size) -> Result<(), 
 
 /// Copies the samples. Taking a reference instead would change which of its buffers the codec takes
 /// next, and what was in that buffer shows where a picture is damaged.
-pub fn copy(from: &Video, to: &mut Video) -> Result<(), InputError> {
+pub fn copy(from: &Video, to: &mut Video) -> Result<()> {
     allocate(to, from.format(), size(from))?;
     // SAFETY: both pictures have planes of one format and size, and those of `to` are its own.
     unsafe { ffi::av_frame_copy(to.as_mut_ptr(), from.as_ptr()) };

@@ -12,7 +12,7 @@ use ffmpeg_next::{Stream, ffi, media};
 use super::asf;
 use super::demuxer::{first_video, is_hidden, open_input, read_packet};
 use super::log::{self, Severity};
-use crate::error::InputError;
+use crate::input::{InputError, Result};
 
 /// A file with no other sign of damage gets a warning when less than this share of it is there.
 const ENOUGH: f64 = 0.9;
@@ -25,11 +25,7 @@ pub fn why_no_frames(file: &File) -> InputError {
 }
 
 /// The warning for a file that has given `decoded` frames, if a part of it is missing.
-pub fn loss_warning(
-    file: &File,
-    decoded: usize,
-    header_frames: usize,
-) -> Result<Option<String>, InputError> {
+pub fn loss_warning(file: &File, decoded: usize, header_frames: usize) -> Result<Option<String>> {
     let length = file.metadata()?.len();
     if let Some(declared) = asf::declared_bytes(file)
         && (length as f64) < ENOUGH * declared as f64
@@ -52,7 +48,7 @@ pub fn loss_warning(
 
 /// Whether a file is of a format for streams, whose average rate is a poor guide to its number of
 /// frames.
-pub fn is_for_streaming(file: &File) -> Result<bool, InputError> {
+pub fn is_for_streaming(file: &File) -> Result<bool> {
     let mut start = [0; 8];
     file.read_at(&mut start, 0)?;
     Ok(match start.split_at(4) {
@@ -86,7 +82,7 @@ struct Contents {
 
 impl Contents {
     /// Fails unless the file holds a video that this build can decode.
-    fn read(file: &File) -> Result<Self, InputError> {
+    fn read(file: &File) -> Result<Self> {
         let unknown =
             || InputError::unusable("it is not a video, or its header is damaged or missing");
         let (mut input, on_opening) = open_input(file).ok_or_else(unknown)?;

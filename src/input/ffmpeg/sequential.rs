@@ -13,8 +13,8 @@ use super::codec::{Codec, Received};
 use super::convert::PictureConverter;
 use super::demuxer::{self, Demuxer};
 use super::{picture, probe};
-use crate::error::InputError;
 use crate::flow::{Cancel, Size};
+use crate::input::Result;
 use crate::input::convert::{Frames, Wanted};
 use crate::input::decoder::{DEFAULT_FPS, Decoder, OpenError, Request, Timestamp, VideoInfo};
 use crate::input::find::open_regular;
@@ -32,7 +32,7 @@ struct PictureReader {
 }
 
 impl PictureReader {
-    fn open(file: &File, threads: usize) -> Result<Self, InputError> {
+    fn open(file: &File, threads: usize) -> Result<Self> {
         let open = |demuxer| Some((Codec::open(&demuxer, threads)?, demuxer));
         let opened = Demuxer::open(file).and_then(open);
         let (codec, demuxer) = opened.ok_or_else(|| probe::why_no_frames(file))?;
@@ -40,7 +40,7 @@ impl PictureReader {
     }
 
     /// The size of the picture that the next [`advance`](Self::advance) will give.
-    fn peek(&mut self, file: &File) -> Result<Size, InputError> {
+    fn peek(&mut self, file: &File) -> Result<Size> {
         self.is_ahead = self.advance();
         let size = self.is_ahead.then(|| picture::size(&self.picture));
         size.ok_or_else(|| probe::why_no_frames(file))
@@ -88,7 +88,7 @@ impl SequentialDecoder {
     /// Memory is reserved twice: by the header's size before anything is decoded, and again once
     /// the first picture has told the true size and how many pictures the codec keeps.
     pub fn open(path: &Path, request: &mut Request) -> Result<Self, OpenError> {
-        let (file, threads) = (open_regular(path)?, request.allowance.codec_threads);
+        let (file, threads) = (open_regular(path)?, request.codec_threads);
         let mut reader = PictureReader::open(&file, threads)?;
         let orientation = reader.demuxer.orientation();
         let resamples = request.options.sampling.fps.is_some();
@@ -102,20 +102,11 @@ impl SequentialDecoder {
         let frames = request.prepare(orientation.shown_size(size), bytes)?;
         let fps = Some(reader.demuxer.fps()).filter(|fps| fps.is_normal() && *fps > 0.0);
         let frame_seconds = 1.0 / fps.unwrap_or(DEFAULT_FPS);
-        Ok(Self {
-            info: VideoInfo {
-                decoder: "ffmpeg",
-                size: frames.size(),
-                expected_frames,
-                frame_seconds,
-            },
-            converter: PictureConverter::new(orientation, frames),
-            kept: resamples.then(Video::empty),
-            decoded: 0,
-            file,
-            reader,
-            bytes,
-        })
+        let info =
+            VideoInfo { decoder: "ffmpeg", size: frames.size(), expected_frames, frame_seconds };
+        let (converter, kept) =
+            (PictureConverter::new(orientation, frames), resamples.then(Video::empty));
+        Ok(Self { file, reader, converter, info, bytes, kept, decoded: 0 })
     }
 
     /// The name by which another library can open the same file.
@@ -129,13 +120,13 @@ impl SequentialDecoder {
     }
 
     /// The `wanted` frames of a BGR picture that another library has decoded from this file.
-    pub fn convert_bgr(&mut self, bgr: &Mat, wanted: Wanted) -> Result<Frames, InputError> {
+    pub fn convert_bgr(&mut self, bgr: &Mat, wanted: Wanted) -> Result<Frames> {
         let mut frames = Frames::default();
-        Ok(self.converter.convert_bgr(bgr, wanted, &mut frames).map(|()| frames)?)
+        self.converter.convert_bgr(bgr, wanted, &mut frames).map(|()| frames)
     }
 
     /// Passes over the pictures that the segments have given, so as to go on in their place.
-    pub(super) fn catch_up(&mut self, is_damaged: bool, cancel: &Cancel) -> Result<(), InputError> {
+    pub(super) fn catch_up(&mut self, is_damaged: bool, cancel: &Cancel) -> Result<()> {
         // The frames so far are those of a codec with one thread. Several threads conceal damage
         // according to their timing, and those of MPEG-4 do not share all that they learn.
         if is_damaged || (self.reader.demuxer.codec() == Id::MPEG4 && self.decoded > 0) {
@@ -151,24 +142,24 @@ impl Decoder for SequentialDecoder {
         self.info
     }
 
-    fn advance(&mut self, _: &Cancel) -> Result<Option<Timestamp>, InputError> {
+    fn advance(&mut self, _: &Cancel) -> Result<Option<Timestamp>> {
         let has_picture = self.reader.advance();
         self.decoded += usize::from(has_picture);
         let PictureReader { picture, demuxer, .. } = &self.reader;
         Ok(has_picture.then(|| demuxer::seconds(picture.timestamp(), demuxer.time_base())))
     }
 
-    fn keep(&mut self) -> Result<(), InputError> {
+    fn keep(&mut self) -> Result<()> {
         self.kept.as_mut().map_or(Ok(()), |kept| picture::copy(&self.reader.picture, kept))
     }
 
-    fn convert(&mut self, wanted: Wanted) -> Result<Frames, InputError> {
+    fn convert(&mut self, wanted: Wanted) -> Result<Frames> {
         let (picture, mut frames) =
             (self.kept.as_ref().unwrap_or(&self.reader.picture), Frames::default());
         self.converter.convert(picture, wanted, &mut frames).map(|()| frames)
     }
 
-    fn finish(&mut self) -> Result<Option<String>, InputError> {
+    fn finish(&mut self) -> Result<Option<String>> {
         probe::loss_warning(&self.file, self.decoded, self.info.expected_frames)
     }
 }

@@ -9,12 +9,12 @@ use std::sync::OnceLock;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{InputKind, Pattern, Video, is_frame};
-use crate::error::InputError;
 use crate::files::{FileId, Identity, file_id};
+use crate::input::{InputError, Result};
 use crate::text::{bytes_of, shown};
 
 /// Opens a file that is not empty. Anything else is refused first, since opening a pipe would wait.
-pub fn open_regular(path: &Path) -> Result<File, InputError> {
+pub fn open_regular(path: &Path) -> Result<File> {
     let metadata = fs::metadata(path)?;
     Err(InputError::unusable(match metadata.file_type() {
         kind if kind.is_dir() => "it is a folder, not a file",
@@ -26,7 +26,7 @@ pub fn open_regular(path: &Path) -> Result<File, InputError> {
 }
 
 /// The frames of a folder of images, with 2.jpg before 10.jpg. There is at least one.
-pub fn frames_in(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
+pub fn frames_in(folder: &Path) -> Result<Vec<PathBuf>> {
     if !fs::metadata(folder)?.is_dir() {
         return Err(InputError::unusable("it is not a folder of images"));
     }
@@ -53,7 +53,7 @@ pub fn about_image(image: &Path, problem: impl std::fmt::Display) -> InputError 
 
 impl Video {
     /// What a later run compares to see whether the input has changed. No file is read for it.
-    pub fn identity(&self, kind: InputKind) -> Result<Identity, InputError> {
+    pub fn identity(&self, kind: InputKind) -> Result<Identity> {
         let frames = match (&self.problem, Pattern::of(&self.path)) {
             (Some(problem), _) => return Err(InputError::Unusable(problem.to_string())),
             _ if kind == InputKind::Images => frames_in(&self.path)?,

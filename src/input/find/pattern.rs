@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::names::{IMAGE_EXTENSIONS, has_extension};
-use crate::error::InputError;
+use crate::input::{InputError, Result};
 use crate::text::shown;
 
 #[derive(Clone)]
@@ -54,7 +54,7 @@ impl Pattern {
 
     /// The first image's number, and the paths of all images in order. A gap is an error, because
     /// stopping there would lose the later frames.
-    pub fn files(&self) -> Result<(usize, Vec<PathBuf>), InputError> {
+    pub fn files(&self) -> Result<(usize, Vec<PathBuf>)> {
         let mut numbers = Vec::new();
         for entry in fs::read_dir(&self.folder)? {
             numbers.extend(self.number(entry?.file_name().as_ref()));

@@ -7,11 +7,11 @@ use opencv::core::{self, Mat};
 use opencv::prelude::*;
 use opencv::videoio::{self, VideoCapture};
 
-use crate::error::InputError;
 use crate::flow::{Cancel, Size};
 use crate::input::convert::{Frames, Wanted};
 use crate::input::decoder::{Decoder, OpenError, Request, Timestamp, VideoInfo};
 use crate::input::ffmpeg::SequentialDecoder;
+use crate::input::{InputError, Result};
 
 /// `CAP_PROP_N_THREADS`, which OpenCV has since 4.7. Before that, it takes a thread for each core.
 const THREADS_PROPERTY: i32 = 70;
@@ -60,7 +60,7 @@ impl Decoder for FileCapture {
         VideoInfo { decoder: super::NAME, ..self.checker.info() }
     }
 
-    fn advance(&mut self, cancel: &Cancel) -> Result<Option<Timestamp>, InputError> {
+    fn advance(&mut self, cancel: &Cancel) -> Result<Option<Timestamp>> {
         let Some(timestamp) = self.checker.advance(cancel)? else {
             return Ok(None);
         };
@@ -71,16 +71,16 @@ impl Decoder for FileCapture {
         if self.capture.grab()? { Ok(Some(timestamp)) } else { Err(self.failure("stops early")) }
     }
 
-    fn keep(&mut self) -> Result<(), InputError> {
+    fn keep(&mut self) -> Result<()> {
         let is_there = self.capture.retrieve_def(&mut self.kept)?;
         if is_there { Ok(()) } else { Err(self.failure("gives no picture")) }
     }
 
-    fn convert(&mut self, wanted: Wanted) -> Result<Frames, InputError> {
+    fn convert(&mut self, wanted: Wanted) -> Result<Frames> {
         self.checker.convert_bgr(&self.kept, wanted)
     }
 
-    fn finish(&mut self) -> Result<Option<String>, InputError> {
+    fn finish(&mut self) -> Result<Option<String>> {
         self.checker.finish()
     }
 }

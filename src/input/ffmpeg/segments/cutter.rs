@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use ffmpeg_next::Packet;
 
-use super::FallbackReason;
 use super::syntax::Syntax;
+use super::{FallbackReason, Result};
 use crate::input::ffmpeg::demuxer::{Demuxer, has_settings, is_hidden};
 
 /// A segment costs a few more pictures than it gives, so it has at least this many packets.
@@ -26,10 +26,10 @@ pub struct Segment {
 }
 
 pub struct Cutter {
-    demuxer: Demuxer,
+    pub demuxer: Demuxer,
     syntax: Syntax,
     /// The file's first packet, whose headers are the only ones that may occur.
-    first: Arc<Packet>,
+    pub first: Arc<Packet>,
     /// The packets from number `start` on, each with whether a segment may start at it.
     read: Vec<(Arc<Packet>, bool)>,
     start: usize,
@@ -46,16 +46,8 @@ impl Cutter {
         is_usable.then_some(Self { demuxer, syntax, first, read, start: 0, frame_bytes })
     }
 
-    pub fn demuxer(&self) -> &Demuxer {
-        &self.demuxer
-    }
-
-    pub fn first(&self) -> &Arc<Packet> {
-        &self.first
-    }
-
     /// The next segment, which may hold up to `limit` bytes. There is none after the last.
-    pub fn next(&mut self, limit: usize) -> Result<Option<Segment>, FallbackReason> {
+    pub fn next(&mut self, limit: usize) -> Result<Option<Segment>> {
         if self.read.is_empty() {
             return Ok(None);
         }
@@ -83,7 +75,7 @@ impl Cutter {
         Ok(Some(Segment { start, end: length.map(|_| self.start), packets, bytes }))
     }
 
-    fn may_start(&self, packet: &Packet) -> Result<bool, FallbackReason> {
+    fn may_start(&self, packet: &Packet) -> Result<bool> {
         let outline = packet.data().and_then(|bytes| self.syntax.outline(bytes));
         let outline = outline.filter(|_| !packet.is_corrupt()).ok_or(FallbackReason::Damaged)?;
         let first = || self.syntax.outline(self.first.data()?);

@@ -56,7 +56,8 @@ pub struct SegmentPlan {
     pub bytes: usize,
 }
 
-type Outcome = Result<DecodedSegment, FallbackReason>;
+type Result<T, E = FallbackReason> = std::result::Result<T, E>;
+type Outcome = Result<DecodedSegment>;
 
 pub struct Segments {
     cutter: Cutter,
@@ -113,7 +114,7 @@ impl Segments {
     }
 
     /// The next picture's frames and its time, if there is a next picture.
-    pub fn next(&mut self, cancel: &Cancel) -> Result<Option<(Frames, Timestamp)>, FallbackReason> {
+    pub fn next(&mut self, cancel: &Cancel) -> Result<Option<(Frames, Timestamp)>> {
         loop {
             if let Some((frames, seconds)) = self.frames.next() {
                 // FFmpeg chooses the same timestamps as the workers only for as long as they rise.
@@ -139,7 +140,7 @@ impl Segments {
     }
 
     /// Gives the workers as many segments as there is memory for.
-    fn hand_out(&mut self) -> Result<(), FallbackReason> {
+    fn hand_out(&mut self) -> Result<()> {
         let workers = self.workers.threads.len();
         // Two segments wait for the workers that finish early. More would cost memory and gain
         // little, since the later stages need cores too.

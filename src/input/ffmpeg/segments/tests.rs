@@ -1,9 +1,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use ffmpeg_next::frame::Video;
+
 use super::*;
 use crate::flow::Size;
-use crate::input::decoder::{Allowance, Decoder, DecoderChoice, Request};
+use crate::input::decoder::{Decoder, DecoderChoice, Request};
+use crate::input::ffmpeg::codec::{Codec, Received};
+use crate::input::ffmpeg::log::Severity;
 use crate::input::ffmpeg::{ParallelDecoder, SequentialDecoder};
 use crate::input::find::InputKind;
 use crate::input::{ClipOptions, Sampling};
@@ -15,22 +19,11 @@ fn clip(name: &str) -> PathBuf {
     Path::new("tests/data/segments").join(name)
 }
 
-fn plan(bytes: usize) -> SegmentPlan {
-    SegmentPlan {
-        wanted: Wanted::GREY,
-        frame_bytes: SIZE.area(),
-        uses_times: true,
-        workers: 3,
-        bytes,
-    }
-}
-
 fn sequential(path: &Path) -> SequentialDecoder {
     let (kind, decoder) = (InputKind::VideoFiles, DecoderChoice::Ffmpeg);
     let sampling = Sampling { fps: Some(25.0), ..Sampling::default() };
     let options = &ClipOptions { kind, decoder, sampling, wanted: Wanted::GREY };
-    let allowance = Allowance { codec_threads: 1, parallel: (1, 0), reserve: &mut |_| true };
-    SequentialDecoder::open(path, &mut Request { options, allowance, reserved: 0 }).unwrap()
+    SequentialDecoder::open(path, &mut Request::unlimited(options)).unwrap()
 }
 
 /// Every grey frame with its time.
@@ -44,8 +37,9 @@ fn frames(mut decoder: impl Decoder) -> Vec<(Vec<u8>, Timestamp)> {
 }
 
 fn start(path: &Path, bytes: usize) -> Segments {
-    let decoder = sequential(path);
-    Segments::start(&decoder.file, &decoder.converter, plan(bytes)).unwrap()
+    let (decoder, wanted, frame_bytes) = (sequential(path), Wanted::GREY, SIZE.area());
+    let plan = SegmentPlan { wanted, frame_bytes, uses_times: true, workers: 3, bytes };
+    Segments::start(&decoder.file, &decoder.converter, plan).unwrap()
 }
 
 /// How many frames the segments give, or the reason why they end early.
@@ -56,9 +50,19 @@ fn count(mut segments: Segments) -> Result<usize, FallbackReason> {
 
 /// Checks that a file gives the sequential decoder's frames, however its segments end.
 fn outcome(path: &Path, bytes: usize) -> Result<usize, FallbackReason> {
-    let parallel = ParallelDecoder::with_plan(sequential(path), plan(bytes));
+    let parallel = ParallelDecoder::new(sequential(path), start(path, bytes));
     assert!(frames(parallel) == frames(sequential(path)), "{} in {bytes}", path.display());
     count(start(path, bytes))
+}
+
+/// Whether FFmpeg complains of the whole file, as newer versions do of some packed MPEG-4.
+fn warns(name: &str) -> bool {
+    let mut demuxer = Demuxer::open(&File::open(clip(name)).unwrap()).unwrap();
+    let (mut codec, mut picture) = (Codec::open(&demuxer, 1).unwrap(), Video::empty());
+    std::iter::from_fn(|| demuxer.read()).any(|packet| {
+        while matches!(codec.receive(&mut picture), Received::Picture) {}
+        codec.send(Some(&packet)) != Severity::Quiet
+    })
 }
 
 #[test]
@@ -66,8 +70,10 @@ fn segments_give_every_frame_and_its_time() {
     for (name, frames) in
         [("h264.mp4", 300), ("bare.h264", 300), ("edited.mp4", 287), ("packed.avi", 298)]
     {
+        let expected = if warns(name) { Err(FallbackReason::Irregular) } else { Ok(frames) };
+        assert!(expected.is_ok() || name == "packed.avi");
         for bytes in [AMPLE, 3 * 100 * SIZE.area()] {
-            assert_eq!(outcome(&clip(name), bytes), Ok(frames), "{name} in {bytes}");
+            assert_eq!(outcome(&clip(name), bytes), expected, "{name} in {bytes}");
         }
     }
 }
@@ -109,6 +115,6 @@ fn damage_anywhere_gives_the_sequential_decoders_frames() {
             fs::write(&damaged, bytes).unwrap();
             noticed += usize::from(outcome(damaged.path(), AMPLE) == Err(FallbackReason::Damaged));
         }
-        assert!(noticed >= 3, "{name}: {noticed}");
+        assert!(noticed >= 3 || warns(name), "{name}: {noticed}");
     }
 }

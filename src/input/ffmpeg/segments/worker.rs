@@ -8,6 +8,7 @@ use ffmpeg_next::frame::Video;
 use ffmpeg_next::{Packet, Rational, ffi};
 
 use super::FallbackReason::{self, Damaged, Irregular};
+use super::Result;
 use super::cutter::{Cutter, Segment};
 use crate::flow::Cancel;
 use crate::input::convert::{Frames, Wanted};
@@ -59,10 +60,10 @@ impl SegmentWorker {
         recycled: Receiver<Frames>,
     ) -> Option<Self> {
         Some(Self {
-            codec: Codec::open(cutter.demuxer(), 1)?,
-            first: Arc::clone(cutter.first()),
-            time_base: cutter.demuxer().time_base(),
-            is_mpeg4: cutter.demuxer().codec() == Id::MPEG4,
+            codec: Codec::open(&cutter.demuxer, 1)?,
+            first: Arc::clone(&cutter.first),
+            time_base: cutter.demuxer.time_base(),
+            is_mpeg4: cutter.demuxer.codec() == Id::MPEG4,
             delay: None,
             picture: Video::empty(),
             converter,
@@ -72,11 +73,7 @@ impl SegmentWorker {
         })
     }
 
-    pub fn decode(
-        &mut self,
-        segment: &Segment,
-        stop: &Cancel,
-    ) -> Result<DecodedSegment, FallbackReason> {
+    pub fn decode(&mut self, segment: &Segment, stop: &Cancel) -> Result<DecodedSegment> {
         if segment.start > 0 {
             // The first packet has the headers, and names the encoder whose quirks to expect.
             if self.delay.is_none() {
@@ -99,8 +96,8 @@ impl SegmentWorker {
         Ok(result)
     }
 
-    /// The packet's `number` takes the place of its timestamp, so that its picture can be recognised.
-    fn send(&mut self, packet: &Packet, number: usize) -> Result<(), FallbackReason> {
+    /// The packet's `number` replaces its timestamp, so that its picture can be recognised.
+    fn send(&mut self, packet: &Packet, number: usize) -> Result<()> {
         let mut numbered = packet.clone();
         numbered.set_pts(Some(number as i64));
         require_quiet(self.codec.send(Some(&numbered)))?;
@@ -110,11 +107,7 @@ impl SegmentWorker {
     }
 
     /// Takes the pictures that are ready.
-    fn collect(
-        &mut self,
-        segment: &Segment,
-        result: &mut DecodedSegment,
-    ) -> Result<(), FallbackReason> {
+    fn collect(&mut self, segment: &Segment, result: &mut DecodedSegment) -> Result<()> {
         while result.next_start.len() < COMPARED {
             match self.codec.receive(&mut self.picture) {
                 Received::Picture if !picture::is_damaged(&self.picture) => {
@@ -127,11 +120,7 @@ impl SegmentWorker {
         Ok(())
     }
 
-    fn take(
-        &mut self,
-        segment: &Segment,
-        result: &mut DecodedSegment,
-    ) -> Result<(), FallbackReason> {
+    fn take(&mut self, segment: &Segment, result: &mut DecodedSegment) -> Result<()> {
         // MPEG-4's fields are predicted by a spacing that the codec learns along the way.
         FallbackReason::unless(!(self.is_mpeg4 && self.picture.is_interlaced()))?;
         let number = self.picture.pts().ok_or(Irregular)? as usize;
@@ -155,7 +144,7 @@ impl SegmentWorker {
     }
 }
 
-fn require_quiet(severity: Severity) -> Result<(), FallbackReason> {
+fn require_quiet(severity: Severity) -> Result<()> {
     match severity {
         Severity::Quiet => Ok(()),
         Severity::Warning => Err(Irregular),
