@@ -1,4 +1,4 @@
-//! Named sets of parameters. `docs/algorithms.md` has their errors and speeds.
+//! Named sets of parameters. `docs/algorithms.md` has their errors.
 
 use super::{ParamError, Params, Pyramid, Tvl1Params};
 
