@@ -25,7 +25,7 @@ const WAITING_MESSAGES: usize = 1024;
 pub fn run(job: &Job, cancel: &Cancel, observe: impl FnMut(Event<'_>)) -> Result<Summary> {
     let started = Instant::now();
     job.validate().map_err(Error::Usage)?;
-    let videos = job.inputs.find(job.output.root(), &|name| job.output.distinction(name));
+    let videos = job.inputs.find(job.output.root(), &|name| job.output.output_key(name));
     let videos = &videos.map_err(Error::Usage)?;
     let mut destination = job.destination(videos);
     if !job.dry_run {

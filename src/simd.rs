@@ -73,7 +73,7 @@ impl SimdLevel {
         found.copied().ok_or_else(|| {
             let names: Vec<_> = levels.iter().map(|level| level.name).collect();
             format!(
-                "{VARIABLE} is '{name}', which this processor does not have. \
+                "{VARIABLE} is '{name}', which is not a level of this processor. \
                  Unset it, or use one of: {}",
                 names.join(", ")
             )

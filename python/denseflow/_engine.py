@@ -112,8 +112,11 @@ def _fields(
     video = _native.Video(engine, os.fsdecode(path), spell(options, FrameOptions))
 
     def read() -> Iterator[NDArray[np.float32]]:
-        while (field := video.read()) is not None:
-            yield field[0]
+        try:
+            while (field := video.read()) is not None:
+                yield field[0]
+        finally:
+            video.close()
 
     fields = read()
     # The threads that read ahead end with the iterator, and before the interpreter does.

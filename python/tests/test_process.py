@@ -113,6 +113,20 @@ def test_iter_flow_decodes_while_the_flow_is_computed(tmp_path):
     assert python(script, timeout=HANG) == "read ahead\n"
 
 
+def test_closing_iter_flow_closes_the_video(tmp_path):
+    script = f"""
+        import denseflow
+        video = write_video(Path("{tmp_path}/a.y4m"), panning(300))
+        is_open = lambda: video in [fd.resolve() for fd in Path("/proc/self/fd").iterdir()]
+        fields = denseflow.iter_flow(video, threads=1, **QUICK)
+        next(fields)
+        print(is_open())
+        fields.close()
+        print(is_open())
+    """
+    assert python(script) == "True\nFalse\n"
+
+
 def test_ctrl_c_ends_the_command_without_a_traceback(tmp_path, fake_driver):
     params = [f"--param={name}={value}" for name, value in ENDLESS.items()]
     line = [COMMAND, "extract", SAMPLE, "-o", tmp_path, "--size=1920x1080", *params]

@@ -25,7 +25,7 @@ pub struct BenchArguments {
     /// Resize to this size
     #[arg(long, default_value = "340x256", value_name = "WxH", value_parser = options::size)]
     size: Size,
-    /// Use only the first frames of each video
+    /// Use only the first N frames of each video
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
     frames: Option<u32>,
     /// Compute the flow of every pair this many times [default: enough for half a second]

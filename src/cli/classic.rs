@@ -61,7 +61,7 @@ impl Tool {
 const TYPES: [&str; 3] = ["farneback", "tvl1", "brox"];
 
 /// Write the flow of one video as <x>_00001.jpg and <y>_00001.jpg, and each pair's later frame as
-/// <i>_00001.jpg. A key takes one or two dashes, and its value follows = or a space
+/// <i>_00001.jpg. Options take one or two dashes, and a value follows = or a space
 #[derive(Debug, Parser)]
 #[command(name = "denseflow", version, args_override_self = true, disable_help_flag = true)]
 #[command(override_usage = "denseflow -f VIDEO -x PREFIX -y PREFIX [-i PREFIX] [OPTIONS]")]
@@ -138,13 +138,8 @@ impl Classic {
             (Ok(width @ 1..), Ok(height @ 1..)) => Resize::Exact(Size::new(width, height)),
             _ => Resize::Keep,
         };
-        let sampling = Sampling {
-            step: self.step as isize,
-            stride: self.step.into(),
-            resize,
-            colour_first: true,
-            ..Sampling::default()
-        };
+        let (step, stride) = (self.step as isize, self.step.into());
+        let sampling = Sampling { step, stride, resize, colour_first: true, ..Sampling::default() };
         let flow = Some(self.tuning.apply(tool.method(self.algorithm))?);
         let archive = (self.out == "zip").then_some(Archive::Zip);
         let storage = Storage { archive, ..Storage::default() };
@@ -156,7 +151,7 @@ impl Classic {
         Ok(self.common.apply(job, Some(self.gpu)))
     }
 
-    /// Says that two prefixes are one, and gives the command with three of their own.
+    /// The error for two equal prefixes, with a corrected command line.
     fn explain_clash(
         &self,
         (first, second): (usize, usize),

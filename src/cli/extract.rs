@@ -12,7 +12,7 @@ use super::options::{self, JobOptions, ReportOptions};
 use super::storage::StorageOptions;
 use super::{Exit, overwrite};
 use crate::flow::{Cancel, Size};
-use crate::{Error, Event, InputKind, Job, Resize, Sampling, Settings, Shard, WriteError};
+use crate::{Error, Event, InputKind, Job, Resize, Sampling, Shard, WriteError};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,7 +38,7 @@ pub struct ExtractArguments {
     /// Also write the colour frames: the later frame of each pair
     #[arg(long)]
     rgb: bool,
-    /// Write every colour frame, and compute no flow
+    /// Write only the colour frames, and compute no flow
     #[arg(long)]
     no_flow: bool,
     #[command(flatten)]
@@ -75,13 +75,8 @@ impl FrameOptions {
     pub fn sampling(&self) -> Sampling {
         let Self { step, stride, fps, size, short_side } = *self;
         let resize = size.map(Resize::Exact).or(short_side.map(Resize::ShortSide));
-        Sampling {
-            step,
-            stride,
-            fps,
-            resize: resize.unwrap_or(Resize::Keep),
-            ..Sampling::default()
-        }
+        let resize = resize.unwrap_or(Resize::Keep);
+        Sampling { step, stride, fps, resize, ..Sampling::default() }
     }
 }
 
@@ -106,17 +101,11 @@ impl ExtractArguments {
     pub fn into_extraction(self) -> Result<Extraction, Error> {
         let RunOptions { images, root, shard, force } = self.run;
         let method = self.algorithm.method().map_err(Error::Usage)?;
-        let mut job = Job {
-            settings: Settings {
-                flow: (!self.no_flow).then_some(method),
-                bound: self.bound,
-                rgb: self.rgb || self.no_flow,
-                sampling: self.frames.sampling(),
-                ..Settings::default()
-            },
-            force,
-            ..Job::new(self.inputs, self.out)
-        };
+        let mut job = Job { force, ..Job::new(self.inputs, self.out) };
+        job.settings.flow = (!self.no_flow).then_some(method);
+        job.settings.bound = self.bound;
+        job.settings.rgb = self.rgb || self.no_flow;
+        job.settings.sampling = self.frames.sampling();
         job.inputs.kind = if images { InputKind::Images } else { InputKind::Videos };
         (job.inputs.root, job.inputs.shard) = (root, shard);
         self.storage.apply(&mut job).map_err(Error::Usage)?;

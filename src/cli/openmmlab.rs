@@ -15,8 +15,8 @@ use crate::input::find::Naming;
 use crate::text::bytes_of;
 use crate::{Format, InputKind, Job, Layout, Output, Resize, Shard};
 
-/// Write the frames or the flow of videos to <OUT>/<stem>/, numbered from 0. A key takes one or two
-/// dashes, and its value follows = or a space
+/// Write the frames or the flow of videos to <OUT>/<stem>/, numbered from 0. Options take one or
+/// two dashes, and a value follows = or a space
 #[derive(Debug, Parser)]
 #[command(name = "denseflow", version, args_override_self = true)]
 #[command(override_usage = "denseflow INPUT [-a=tvl1] [-b=32] [-s=0] [-o=.] [OPTIONS]")]
@@ -37,10 +37,10 @@ pub struct OpenMmLab {
     /// The output folder
     #[arg(short, long = "outputDir", default_value = ".")]
     out: PathBuf,
-    /// Resize to this width
+    /// Resize to this width. With 0, it follows from the height and the aspect ratio
     #[arg(long = "newWidth", visible_alias = "nw", default_value_t = 0)]
     width: u32,
-    /// Resize to this height
+    /// Resize to this height. With 0, it follows from the width and the aspect ratio
     #[arg(long = "newHeight", visible_alias = "nh", default_value_t = 0)]
     height: u32,
     /// Shrink so that the shorter side has this length
@@ -107,7 +107,7 @@ impl OpenMmLab {
 
     fn into_extraction(self) -> Result<Extraction, String> {
         let input = &self.input[0];
-        // Scripts always give a step, and to them a missing video is a failed one.
+        // With a step, the caller is taken for a script, so a missing input is a failed video.
         let is_mistyped = self.step.is_none()
             && !self.images
             && bytes_of(input).iter().all(u8::is_ascii_alphabetic)

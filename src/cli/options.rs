@@ -95,7 +95,8 @@ pub fn size(text: &str) -> Result<Size, &'static str> {
 
 /// `512M`, `1.5G`, `2GiB`: powers of 1024.
 pub fn bytes(text: &str) -> Result<usize, &'static str> {
-    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
+    let bytes =
+        parse_size::Config::new().with_binary().parse_size(format!("0{}", text.trim())).ok();
     let bytes = bytes.filter(|bytes| (1 << 20..1 << 56).contains(bytes));
     bytes.map(|bytes| bytes as usize).ok_or("expected at least 1M, with a unit, such as 512M or 4G")
 }

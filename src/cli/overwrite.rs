@@ -20,8 +20,8 @@ pub fn spare_input(out: &Path, input: &Path) -> Result<(), Error> {
     if is_same_file(out, input) { Err(refusal(out, "an input")) } else { Ok(()) }
 }
 
-/// A report replaces only another report, since any other file may be a list or a video in one.
-/// That of a dry run does not replace that of work that was done.
+/// `--report` overwrites only an earlier report, since any other file may be an input. A dry run
+/// also leaves the report of a real run alone.
 pub fn check_report(path: &Path, is_dry_run: bool) -> Result<(), Error> {
     let is_stream = path.starts_with("/dev/fd")
         || ["/dev/stdout", "/dev/stderr"].iter().any(|stream| path == Path::new(stream));

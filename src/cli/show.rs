@@ -32,7 +32,7 @@ pub struct ShowArguments {
     /// How many frame pairs are shown [default: 8 in a sheet, 50 in an animation]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=500))]
     pairs: Option<u16>,
-    /// The -b that the flow was written with, if it is not in an output folder of extract
+    /// The -b that the flow was written with, if extract has kept no record of it
     #[arg(short, long, default_value_t = 20.0, allow_negative_numbers = true)]
     bound: f32,
     /// The input is a folder of images, which is one video

@@ -11,11 +11,11 @@ const I3D_SHORT_SIDE: usize = 256;
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Files")]
 pub struct StorageOptions {
-    /// Name the files as the training code of this name expects them
+    /// Name the files as this training framework expects them
     #[arg(long, default_value = "tsn", value_parser = ["tsn", "mmaction2", "openmmlab", "two-stream", "i3d"])]
     layout: String,
-    /// Your own paths within OUT, such as '{name}/{kind}-{n:06}'. {name} is the video with its
-    /// folders, {stem} the video alone, {kind} is flow_x, flow_y or img, and n numbers the files
+    /// Your own paths in OUT, such as '{name}/{kind}-{n:06}'. For Biking/a.avi, {name} is Biking/a
+    /// and {stem} is a. {kind} is the layout's word, such as flow_x, and n numbers the files
     #[arg(long, value_name = "TEMPLATE")]
     name: Option<String>,
     /// The first file's number [default: the layout's]

@@ -102,7 +102,7 @@ fn kept(clues: &[Clue], numbers: Vec<String>, classes: Option<&Classes>) -> Resu
     Ok(Labels { numbers, note: None })
 }
 
-/// Refuses labels in which numbering them as words would replace the user's numbers.
+/// Refuses labels that hold the user's numbers, which numbering by name would replace.
 fn check_words(clues: &[Clue], labels: &[&str]) -> Result<(), String> {
     let is_number = |text: &str| text.trim().parse::<f64>().is_ok_and(f64::is_finite);
     let is_whole = |label: &&str| whole_numbers(label).is_some();
@@ -140,7 +140,7 @@ fn by_name<'a>(
     let sorted: BTreeSet<_> = others.chain(names.iter().copied()).collect();
     let order: HashMap<_, usize> = sorted.into_iter().zip(0..).collect();
     let note = format!(
-        "the labels are the places of {} in alphabetical order, from 0, so another list or a \
+        "the labels number {} from 0, in the order of their names, so another list or a \
          missing class changes them. --classes FILE fixes the numbers",
         counted(order.len(), noun)
     );

@@ -20,8 +20,10 @@ mod warped;
 
 pub use cuda::{CudaError, DriverCode, GpuInfo};
 pub use device::Device;
-pub use engine::{Cancel, Engine, LeastTime, Pair};
+pub use engine::{Cancel, Pair};
 pub(crate) use engine::{CancelOnDrop, common_size};
+#[doc(hidden)]
+pub use engine::{Engine, LeastTime};
 pub use error::FlowError;
 use error::Result;
 pub use field::{Field, FieldKind, Flow, QuantisedFlow};

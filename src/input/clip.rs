@@ -4,14 +4,13 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::convert::{Frames, Wanted};
 use super::decoder::{self, Decoder, DecoderChoice, OpenError, Request};
 use super::find::InputKind;
 use super::frame_rate::RateConverter;
 use super::sampling::Sampling;
+use super::{Frames, InputError, Result, Wanted};
 use crate::flow::{Cancel, Frame, Pair, Size};
 use crate::fork::delay_forks;
-use crate::input::{InputError, Result};
 use crate::picture::Picture;
 use crate::text::counted;
 

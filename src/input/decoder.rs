@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use super::convert::{FrameConverter, Frames, Wanted};
 use super::find::{InputKind, Pattern, frames_in};
 use super::images::ImageDecoder;
 use super::{ClipOptions, ffmpeg, opencv};
+use super::{FrameConverter, Frames, InputError, Result, Wanted};
 use crate::flow::{Cancel, Size};
-use crate::input::{InputError, Result};
 use crate::limits::checked;
 
 /// Gives one video's pictures in order, as upright frames of the wanted size.
@@ -59,7 +58,7 @@ pub enum DecoderChoice {
     /// FFmpeg for a video file, and OpenCV for a numbered pattern such as frames/%05d.jpg
     #[default]
     Auto,
-    /// FFmpeg's libraries
+    /// FFmpeg's libraries, for video files only
     Ffmpeg,
     /// OpenCV's VideoCapture, as in the older tools
     Opencv,

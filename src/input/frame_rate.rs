@@ -1,8 +1,7 @@
 //! Drops or repeats pictures to reach the frame rate of `--fps`.
 
-use super::decoder::Decoder;
+use super::{Decoder, Result};
 use crate::flow::Cancel;
-use crate::input::Result;
 
 /// Resamples as FFmpeg's `fps` filter does. Each picture's time is rounded to a frame number at the
 /// new rate, and the picture fills the frames up to the next picture's number. So the decoder is

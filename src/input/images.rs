@@ -21,10 +21,13 @@ pub fn read_grey(path: &Path) -> Result<Frame> {
     Ok(Frame::new(size, FrameConverter::new(size, false).frames(&picture.0, Wanted::GREY)?.grey))
 }
 
-fn read_picture(path: &Path) -> Result<Picture> {
+pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    open_regular(path)?.read_to_end(&mut bytes)?;
-    Picture::decode(&bytes)
+    Ok(open_regular(path)?.read_to_end(&mut bytes).map(|_| bytes)?)
+}
+
+fn read_picture(path: &Path) -> Result<Picture> {
+    Picture::decode(&read_bytes(path)?)
 }
 
 /// Reads the image that has this index and this path.

@@ -14,8 +14,10 @@ mod orientation;
 mod sampling;
 
 pub(crate) use self::clip::{Clip, ClipOptions, ClipSummary, Sample};
+use self::convert::{FrameConverter, Frames};
 pub(crate) use self::convert::{Wanted, use_calling_thread};
 pub use self::decoder::DecoderChoice;
+use self::decoder::{Decoder, Timestamp, VideoInfo};
 pub(crate) use self::decoder::{OpenError, Request};
 pub(crate) use self::images::read_grey;
 pub use self::sampling::{Resize, Sampling};

@@ -39,7 +39,7 @@ impl Sampling {
     pub(crate) fn validate(&self) -> Result<(), String> {
         let Self { step, stride, .. } = self;
         if !(1..=MAX_STEP).contains(&self.span()) {
-            return Err(format!("the step must be 1 to {MAX_STEP} frames either way, not {step}"));
+            return Err(format!("the step must be ±1 to ±{MAX_STEP} frames, not {step}"));
         }
         if !(1..=MAX_STRIDE).contains(stride) {
             return Err(format!("the stride must be 1 to {MAX_STRIDE} frames, not {stride}"));
@@ -59,7 +59,7 @@ impl Sampling {
         }
         Err(format!(
             "cannot resize to {size}: a side must be 1 to {MAX_SIDE} pixels, and the limit for a \
-             frame is {MAX_PIXELS} (8192x8192)"
+             frame is {MAX_PIXELS} pixels (8192x8192)"
         ))
     }
 

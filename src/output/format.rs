@@ -132,7 +132,9 @@ impl Storage {
             return Err(format!("the quality must be 1 to 100, not {}", self.quality));
         }
         if self.archive.is_some() && self.format.container().is_some() {
-            return Err("this format makes one file a video already: leave out --archive".into());
+            return Err(
+                "this format already gives one file for each video: leave out --archive".into()
+            );
         }
         if !has_flow && !matches!(self.format, Format::Jpg | Format::Png | Format::I3d) {
             return Err("this format holds only flow: frames alone are jpg or png".into());
@@ -162,7 +164,7 @@ impl Storage {
         let products: &[_] = match self.format {
             _ if !flow => &[],
             Format::Jpg | Format::Png | Format::H5 => &[Product::X, Product::Y],
-            _ => &[Product::Flow],
+            Format::PackedPng | Format::Flo | Format::Npy(_) | Format::I3d => &[Product::Flow],
         };
         let (coding, container) = (self.flow_coding(), self.format.container().unwrap_or(files));
         let image = match self.format {
@@ -179,7 +181,7 @@ impl Format {
         match self {
             Self::Npy(_) | Self::I3d => Some(Container::Npy),
             Self::H5 => Some(Container::H5),
-            _ => None,
+            Self::Jpg | Self::Png | Self::PackedPng | Self::Flo => None,
         }
     }
 }

@@ -85,7 +85,7 @@ impl Layout {
     }
 
     /// The part of a video's name that tells its files from those of other videos.
-    pub(super) fn distinction<'a>(&self, name: &'a Path) -> &'a Path {
+    pub(super) fn output_key<'a>(&self, name: &'a Path) -> &'a Path {
         name.file_name().filter(|_| !self.has_whole_name()).map_or(name, Path::new)
     }
 

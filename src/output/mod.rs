@@ -42,9 +42,9 @@ pub enum Output {
 
 impl Output {
     /// The part of a video's name that tells its files from those of other videos.
-    pub(crate) fn distinction<'a>(&self, name: &'a Path) -> &'a Path {
+    pub(crate) fn output_key<'a>(&self, name: &'a Path) -> &'a Path {
         match self {
-            Self::Tree { layout, .. } => layout.distinction(name),
+            Self::Tree { layout, .. } => layout.output_key(name),
             Self::Prefixes { .. } => Path::new(""),
         }
     }

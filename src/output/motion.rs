@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::flow::{Field, Flow, QuantisedFlow};
 
-/// Independent sums. Their number is the same on every level, and so are the figures.
+/// The number of partial sums. It is fixed, so that every SIMD level gives the same result.
 const LANES: usize = 16;
 /// How many pixels are taken at once.
 const STEP: usize = 4 * LANES;

@@ -30,7 +30,7 @@ pub struct Budget {
     pub(super) codec_threads: usize,
     /// The user's limit, less what the process held at the start.
     limit: Option<usize>,
-    /// The same for the container's limit, which only ever lowers the pools.
+    /// The container's limit, less the same amount. It can only shrink the pools.
     ceiling: Option<usize>,
     /// The pools' parts, in hundredths, unless their sizes are fixed.
     shares: Option<[usize; 3]>,

@@ -8,10 +8,10 @@ use super::batch::{Batcher, Chunks};
 use super::budget::Loan;
 use super::decode::DecodedChunk;
 use super::reorder::OpenVideo;
-use super::run::Run;
+use super::run::RunState;
 use super::{ComputedSample, Sink};
 use crate::engines::SharedEngine;
-use crate::error::{Error, Result, VideoError};
+use crate::error::{Result, VideoError};
 use crate::flow::{CudaError, Field, FieldKind, FlowError, Size};
 use crate::sync::lock;
 
@@ -37,29 +37,33 @@ impl<S: Sink> ComputedChunk<S> {
     }
 }
 
-/// The whole stage in a run without flow.
-pub fn pass_on<S: Sink>(
-    input: Receiver<DecodedChunk<S>>,
-    output: Sender<ComputedChunk<S>>,
-) -> Result<()> {
-    let mut chunks = input.iter().map(|chunk| ComputedChunk::new(chunk, &mut std::iter::empty()));
-    chunks.try_for_each(|chunk| output.send(chunk)).map_err(|_| Error::Interrupted)
+/// The whole stage in a run without flow. A send fails only if the run is stopping anyway.
+pub fn pass_on<S: Sink>(input: Receiver<DecodedChunk<S>>, output: Sender<ComputedChunk<S>>) {
+    input.iter().for_each(|chunk| _ = output.send(ComputedChunk::new(chunk, &mut [].into_iter())));
 }
 
 /// Keeps one engine at work for one run.
 pub struct EngineWorker<'a, S> {
-    run: &'a Run<'a, S>,
+    run: &'a RunState<'a, S>,
     engine: SharedEngine,
     /// The number of the run's engines, among which the memory is divided.
     engines: usize,
     kind: FieldKind,
+    /// The latest frame size with its batch, which takes the engine a while to work out.
+    planned: Option<(Size, BatchPlan)>,
     /// The host memory that the engine keeps between batches.
     loan: Loan,
 }
 
 impl<'a, S: Sink> EngineWorker<'a, S> {
-    pub fn new(run: &'a Run<'a, S>, engine: SharedEngine, engines: usize, kind: FieldKind) -> Self {
-        Self { run, engine, engines, kind, loan: run.pipeline.budget.engines.empty_loan() }
+    pub fn new(
+        run: &'a RunState<'a, S>,
+        engine: SharedEngine,
+        engines: usize,
+        kind: FieldKind,
+    ) -> Self {
+        let loan = run.pipeline.budget.engines.empty_loan();
+        Self { run, engine, engines, kind, planned: None, loan }
     }
 
     pub fn work(mut self, input: &Batcher<S>, output: &Sender<ComputedChunk<S>>) -> Result<()> {
@@ -69,8 +73,7 @@ impl<'a, S: Sink> EngineWorker<'a, S> {
             match self.compute(&mut batch).map(Vec::into_iter) {
                 Ok(mut fields) => {
                     for chunk in batch {
-                        let chunk = ComputedChunk::new(chunk, &mut fields);
-                        output.send(chunk).map_err(|_| Error::Interrupted)?;
+                        let _ = output.send(ComputedChunk::new(chunk, &mut fields));
                     }
                 }
                 // Only these videos fail, since the next one may be smaller.
@@ -90,17 +93,32 @@ impl<'a, S: Sink> EngineWorker<'a, S> {
     fn compute(&self, batch: &mut Chunks<S>) -> Result<Vec<Field>, FlowError> {
         let samples = batch.iter_mut().flat_map(|chunk| &mut chunk.samples);
         let pairs: Vec<_> = samples.filter_map(|sample| sample.pair.take()).collect();
-        let (Run { clocks, stop, .. }, mut engine) = (self.run, lock(&self.engine));
-        let fields = clocks.flow.time(|| engine.compute(&pairs, self.kind, stop))?;
+        let mut engine = lock(&self.engine);
+        let fields =
+            self.run.clocks.flow.time(|| engine.compute(&pairs, self.kind, &self.run.stop))?;
         assert_eq!(fields.len(), pairs.len());
-        clocks.add_least_time(engine.least_time());
+        self.run.clocks.add_least_time(engine.least_time());
         Ok(fields)
     }
 
     /// How many pairs of `size` to take, if there is memory for this engine. Otherwise the engine
     /// frees what it holds, so that for very large frames one engine ends up with all the memory.
     fn accept(&mut self, size: Size) -> Option<usize> {
-        let (budget, mut engine) = (&self.run.pipeline.budget, lock(&self.engine));
+        let known = self.planned.filter(|(planned, _)| *planned == size);
+        let (_, (pairs, bytes)) =
+            *self.planned.insert(known.unwrap_or_else(|| (size, self.plan(size))));
+        if self.loan.try_resize(bytes) {
+            return Some(pairs);
+        }
+        if self.loan.bytes() > 0 {
+            lock(&self.engine).release();
+            self.loan.try_resize(0);
+        }
+        None
+    }
+
+    fn plan(&self, size: Size) -> BatchPlan {
+        let (budget, engine) = (&self.run.pipeline.budget, lock(&self.engine));
         let bytes = |pairs| engine.host_bytes(size, pairs, self.kind);
         // Half of the samples that fit in memory are with the decoders and encoders.
         let fair = budget.samples_in_flight(size) / (2 * self.engines);
@@ -109,13 +127,9 @@ impl<'a, S: Sink> EngineWorker<'a, S> {
         while pairs > 1 && bytes(pairs) > share && bytes(pairs / 2) < bytes(pairs) {
             pairs /= 2;
         }
-        if self.loan.try_resize(bytes(pairs)) {
-            return Some(pairs);
-        }
-        if self.loan.bytes() > 0 {
-            engine.release();
-            self.loan.try_resize(0);
-        }
-        None
+        (pairs, bytes(pairs))
     }
 }
+
+/// The number of pairs in a batch, and the bytes that the engine keeps for it.
+type BatchPlan = (usize, usize);

@@ -8,7 +8,7 @@ use crossbeam_channel::Sender;
 
 use super::budget::Loan;
 use super::reorder::{OpenVideo, Piece};
-use super::run::{Run, catching};
+use super::run::{RunState, catching};
 use super::{PairSource, Pipeline, Sink, Source};
 use crate::error::{Error, InputError, VideoError};
 use crate::input::{Clip, ClipOptions, ClipSummary, OpenError, Request, Result, Sample};
@@ -37,14 +37,14 @@ impl<S: Sink> DecodedChunk<S> {
 }
 
 pub struct DecodeWorker<'a, S: Sink> {
-    run: &'a Run<'a, S>,
+    run: &'a RunState<'a, S>,
     output: Sender<DecodedChunk<S>>,
     /// The bytes that this thread's last video needed for its decoder.
     guess: usize,
 }
 
 impl<'a, S: Sink> DecodeWorker<'a, S> {
-    pub fn work(run: &'a Run<'a, S>, output: Sender<DecodedChunk<S>>) -> Result<(), Error> {
+    pub fn work(run: &'a RunState<'a, S>, output: Sender<DecodedChunk<S>>) -> Result<(), Error> {
         let mut worker = Self { run, output, guess: FIRST_GUESS_BYTES };
         while let Some((index, writer)) = run.next_video() {
             let video = Arc::new(OpenVideo::new(index, writer));
@@ -58,29 +58,28 @@ impl<'a, S: Sink> DecodeWorker<'a, S> {
     }
 
     fn decode(&mut self, video: &Arc<OpenVideo<S>>) -> Result<()> {
-        let (run, source) = (self.run, &self.run.pipeline.source);
-        let (count, summary) = match source {
+        let (run, path) = (self.run, self.run.pipeline.source.path(video.index));
+        let (sent, summary) = match &run.pipeline.source {
             Source::Videos(_, options) => {
-                let Some((mut clip, _memory)) = self.open(source.path(video.index), options)?
-                else {
-                    return Ok(());
-                };
+                let Some((mut clip, _memory)) = self.open(path, options)? else { return Ok(()) };
                 video.start(run, clip.size(), clip.expected_samples());
-                let count = self.send(video, &mut clip.samples(&run.stop))?;
-                (count, clip.into_summary())
+                let sent = self.send(video, &mut clip.samples(&run.stop));
+                (sent, clip.into_summary())
             }
             &Source::Pairs(PairSource { size, count, group, make }) => {
                 video.start(run, size, group);
-                let mut samples =
-                    (video.index * group..count).take(group).scan(None, |last, index| {
-                        *last = Some(make(index, last.as_ref()));
-                        Some(Ok(Sample { pair: last.clone(), colour: None }))
-                    });
-                (self.send(video, &mut samples)?, ClipSummary::default())
+                let indices = (video.index * group..count).take(group);
+                let mut samples = indices.scan(None, |last, index| {
+                    *last = Some(make(index, last.as_ref()));
+                    Some(Ok(Sample { pair: last.clone(), colour: None }))
+                });
+                (self.send(video, &mut samples), ClipSummary::default())
             }
         };
-        if let Some(count) = count {
-            video.deliver(run, count, Piece::End(summary));
+        // An error also waits for its turn, so the sink gets all samples that came before it.
+        if let Some((count, end)) = sent {
+            let end = end.map(|()| summary).map_err(VideoError::reading(path));
+            video.deliver(run, count, Piece::End(end));
         }
         Ok(())
     }
@@ -99,7 +98,8 @@ impl<'a, S: Sink> DecodeWorker<'a, S> {
             let mut request = Request { options, codec_threads, parallel, reserve, reserved: 0 };
             match self.run.clocks.decode.time(|| Clip::open(path, &mut request)) {
                 Ok(clip) => {
-                    self.guess = { request }.reserved;
+                    self.guess = request.reserved;
+                    drop(request);
                     loan.try_resize(self.guess);
                     return Ok(Some((clip, loan)));
                 }
@@ -110,16 +110,15 @@ impl<'a, S: Sink> DecodeWorker<'a, S> {
         Ok(None)
     }
 
-    /// Sends the samples in chunks. Returns their number, unless they were stopped before the end.
-    fn send(&self, video: &Arc<OpenVideo<S>>, source: &mut Samples) -> Result<Option<usize>> {
-        let (Run { pipeline: Pipeline { budget, .. }, clocks, stop, .. }, mut first) =
-            (self.run, 0);
-        let sample_bytes = budget.sample_bytes(video.size());
+    /// Sends the samples in chunks. Returns their number and how they ended, unless it was stopped.
+    fn send(&self, video: &Arc<OpenVideo<S>>, source: &mut Samples) -> Option<(usize, Result<()>)> {
+        let RunState { pipeline: Pipeline { budget, .. }, clocks, stop, .. } = self.run;
+        let (sample_bytes, mut first, mut end) = (budget.sample_bytes(video.size()), 0, Ok(()));
         while video.is_wanted() {
             let length = budget.chunk_length(video.size());
-            let Some(mut loan) = budget.samples.borrow(length * sample_bytes, stop) else { break };
-            let samples: Vec<_> =
-                clocks.decode.time(|| source.take(length).collect::<Result<_>>())?;
+            let mut loan = budget.samples.borrow(length * sample_bytes, stop)?;
+            let good = source.take(length).map_while(|next| next.map_err(|e| end = Err(e)).ok());
+            let samples: Vec<_> = clocks.decode.time(|| good.collect());
             let (count, video) = (samples.len(), Arc::clone(video));
             loan.try_resize(count * sample_bytes);
             let chunk = DecodedChunk { video, first, samples, loan, decoded_at: Instant::now() };
@@ -129,10 +128,10 @@ impl<'a, S: Sink> DecodeWorker<'a, S> {
             }
             first += count;
             if count < length {
-                return Ok(Some(first));
+                return Some((first, end));
             }
         }
-        Ok(None)
+        None
     }
 }
 

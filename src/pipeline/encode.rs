@@ -5,11 +5,11 @@ use crossbeam_channel::Receiver;
 use super::Sink;
 use super::compute::ComputedChunk;
 use super::reorder::Piece;
-use super::run::Run;
+use super::run::RunState;
 use crate::error::{Result, VideoError};
 use crate::text::shown;
 
-pub fn work<S: Sink>(run: &Run<S>, input: &Receiver<ComputedChunk<S>>) -> Result<()> {
+pub fn work<S: Sink>(run: &RunState<S>, input: &Receiver<ComputedChunk<S>>) -> Result<()> {
     let mut encoder = run.sink.encoder();
     for ComputedChunk { video, first, samples, loan } in input {
         if run.stop.is_cancelled() || !video.is_wanted() {

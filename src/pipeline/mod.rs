@@ -33,7 +33,7 @@ pub use self::clocks::{GpuUse, Stages, Timings};
 use self::compute::EngineWorker;
 use self::decode::DecodeWorker;
 pub use self::memory::container_limit;
-use self::run::Run;
+use self::run::RunState;
 pub use self::sink::{Admission, ComputedSample, Sink};
 use crate::engines::Engines;
 use crate::error::Result;
@@ -57,7 +57,7 @@ pub enum Source<'a> {
 pub struct PairSource<'a> {
     pub size: Size,
     pub count: usize,
-    /// So many consecutive pairs take the place of a video, and are made by one thread.
+    /// The number of consecutive pairs that one thread makes. The sink sees them as one video.
     pub group: usize,
     pub make: &'a MakePair<'a>,
 }
@@ -101,7 +101,7 @@ impl Pipeline<'_> {
         sink: &impl Sink,
         cancel: &Cancel,
     ) -> Result<Timings> {
-        let run = &Run::new(self, sink, cancel.child());
+        let run = &RunState::new(self, sink, cancel.child());
         thread::scope(|scope| {
             let (to_compute, decoded) = bounded(CHANNEL_CHUNKS);
             let (to_encode, computed) = bounded(CHANNEL_CHUNKS);
@@ -113,7 +113,8 @@ impl Pipeline<'_> {
             }
             run.guard("flow", move || {
                 let Some(kind) = self.field else {
-                    return compute::pass_on(decoded, to_encode);
+                    compute::pass_on(decoded, to_encode);
+                    return Ok(());
                 };
                 let (engines, batcher) = (engines(&run.stop)?, Arc::new(Batcher::new(decoded)));
                 self.budget.divide(engines.gpus);

@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock};
 
 use super::Sink;
 use super::budget::Loan;
-use super::run::Run;
+use super::run::RunState;
 use crate::error::VideoError;
 use crate::flow::Size;
 use crate::input::ClipSummary;
@@ -14,7 +14,7 @@ use crate::sync::lock;
 
 pub enum Piece<S: Sink> {
     Samples(Vec<S::Encoded>, Loan),
-    End(ClipSummary),
+    End(Result<ClipSummary, VideoError>),
 }
 
 /// A video that the sink has admitted. Each of its chunks refers to it.
@@ -41,7 +41,7 @@ impl<S: Sink> OpenVideo<S> {
     }
 
     /// Makes the size of the frames known. This comes before the first chunk.
-    pub fn start(&self, run: &Run<S>, size: Size, expected_samples: usize) {
+    pub fn start(&self, run: &RunState<S>, size: Size, expected_samples: usize) {
         self.size.get_or_init(|| size);
         if let Some((writer, _)) = &mut lock(&self.order).writer {
             run.sink.start(writer, size, expected_samples);
@@ -58,7 +58,7 @@ impl<S: Sink> OpenVideo<S> {
     }
 
     /// Gives the video up. Only its first failure is reported.
-    pub fn fail(&self, run: &Run<S>, error: VideoError) {
+    pub fn fail(&self, run: &RunState<S>, error: VideoError) {
         let mut order = lock(&self.order);
         order.waiting.clear();
         let is_first = !std::mem::replace(&mut order.has_failed, true);
@@ -69,11 +69,11 @@ impl<S: Sink> OpenVideo<S> {
     }
 
     /// Hands in the piece that follows `first` samples, and writes all pieces whose turn has come.
-    pub fn deliver(&self, run: &Run<S>, first: usize, piece: Piece<S>) {
+    pub fn deliver(&self, run: &RunState<S>, first: usize, piece: Piece<S>) {
         self.write(run, first, piece).unwrap_or_else(|error| self.fail(run, error));
     }
 
-    fn write(&self, run: &Run<S>, first: usize, piece: Piece<S>) -> Result<(), VideoError> {
+    fn write(&self, run: &RunState<S>, first: usize, piece: Piece<S>) -> Result<(), VideoError> {
         let mut order = lock(&self.order);
         if !order.has_failed {
             order.waiting.insert(first, piece);
@@ -91,7 +91,7 @@ impl<S: Sink> OpenVideo<S> {
                     run.clocks.disk.time(|| run.sink.write(&mut writer, samples))?;
                 }
                 Piece::End(summary) => {
-                    run.clocks.disk.time(|| run.sink.finish(writer, summary))?;
+                    run.clocks.disk.time(|| run.sink.finish(writer, summary?))?;
                     run.finished.fetch_add(1, Ordering::Relaxed);
                     return Ok(());
                 }

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Scope};
+use std::time::Duration;
 
 use super::clocks::{Clocks, Timings};
 use super::{Admission, Pipeline, Sink, TICK};
@@ -12,7 +13,7 @@ use crate::error::{Error, Result, VideoError};
 use crate::flow::Cancel;
 use crate::sync::lock;
 
-pub struct Run<'a, S> {
+pub struct RunState<'a, S> {
     pub pipeline: &'a Pipeline<'a>,
     pub sink: &'a S,
     pub clocks: Clocks,
@@ -26,7 +27,7 @@ pub struct Run<'a, S> {
     pub finished: AtomicUsize,
 }
 
-impl<'a, S: Sink> Run<'a, S> {
+impl<'a, S: Sink> RunState<'a, S> {
     pub fn new(pipeline: &'a Pipeline<'a>, sink: &'a S, stop: Cancel) -> Self {
         let (clocks, error, next, postponed, dropped, finished) = Default::default();
         Self { pipeline, sink, clocks, stop, error, next, postponed, dropped, finished }
@@ -42,7 +43,7 @@ impl<'a, S: Sink> Run<'a, S> {
                 Ok(Admission::Decode(writer)) => return Some((video, writer)),
                 Ok(Admission::Skip) => _ = self.dropped.fetch_add(1, Ordering::Relaxed),
                 Ok(Admission::Later) => {
-                    thread::sleep(TICK * u32::from(is_retry));
+                    thread::sleep(if is_retry { TICK } else { Duration::ZERO });
                     lock(&self.postponed).push_back(video);
                 }
                 Err(error) => self.fail(video, error),

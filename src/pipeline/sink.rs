@@ -8,8 +8,8 @@ use crate::picture::Picture;
 /// Takes the results of a run.
 ///
 /// For each video, the pipeline calls `admit`, `start`, then `write` with the samples in order, and
-/// last `finish`. Those calls never overlap, but the calls for different videos do. After an error
-/// it calls `fail` once instead, and drops the video's writer.
+/// last `finish`. Those calls never overlap, but the calls for different videos do. An error brings
+/// one call of `fail`, perhaps during a `write`, and the writer is then dropped without `finish`.
 pub trait Sink: Sync {
     /// What the sink keeps for one video.
     type Writer: Send;

@@ -19,7 +19,7 @@ use crate::pipeline::{Admission, ComputedSample, Sink};
 use crate::report::{Status, VideoReport};
 use crate::text::shown;
 
-/// The units of [`Tally::under_way`] in one whole video.
+/// Progress is counted in fixed point: this value stands for one whole video.
 pub const WHOLE_VIDEO: usize = 1 << 24;
 
 /// From the pipeline's threads to the thread that called [`run`](crate::run).
@@ -80,7 +80,7 @@ impl FileSink<'_> {
     }
 
     /// Whether the video needs no decoding, in which case it gets its report.
-    fn settle(&self, video: &Video, identity: &Identity) -> Result<bool, VideoError> {
+    fn report_if_no_work(&self, video: &Video, identity: &Identity) -> Result<bool, VideoError> {
         let Job { force, strict, dry_run, .. } = *self.job;
         let state = if force { None } else { self.destination.finished(&video.name, identity)? };
         self.report(match state {
@@ -103,7 +103,7 @@ impl<'a> Sink for FileSink<'a> {
         let video = &self.videos[index];
         let identity =
             video.identity(self.job.inputs.kind).map_err(VideoError::reading(&video.path))?;
-        if self.settle(video, &identity)? {
+        if self.report_if_no_work(video, &identity)? {
             return Ok(Admission::Skip);
         }
         // A video that another process has is tried again, because that process may be killed.
@@ -116,10 +116,10 @@ impl<'a> Sink for FileSink<'a> {
             return Ok(Admission::Later);
         };
         // Another process may have finished the video between the first look and the claim.
-        if self.settle(video, &identity)? {
+        if self.report_if_no_work(video, &identity)? {
             return Ok(Admission::Skip);
         }
-        claim.make_way()?;
+        claim.check_no_conflict()?;
         Ok(Admission::Decode(VideoFiles {
             video,
             identity,

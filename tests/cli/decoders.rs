@@ -86,7 +86,9 @@ fn frames(scratch: &Scratch, folder: &str, first: usize, name: Name) -> Clip {
 }
 
 fn a_pattern_gives_the_files_of_its_folder() {
-    let cases: [(_, _, Name); 4] = [
+    let cases: [(_, _, Name); 6] = [
+        ("%010d.png", 7, |n| format!("{n:010}.png")),
+        ("%d.png", 1_700_000_000, |n| format!("{n}.png")),
         ("%05d.jpg", 1, |n| format!("{n:05}.jpg")),
         ("cam2_%03d.png", 0, |n| format!("cam2_{n:03}.png")),
         ("f%d.bmp", 8, |n| format!("f{n}.bmp")),
@@ -97,8 +99,8 @@ fn a_pattern_gives_the_files_of_its_folder() {
         let clip = frames(&scratch, "100%d", first, name);
         let line = format!("100%d/{pattern} -o pattern --rgb --report report");
         scratch.extract(&line).counts(1, 0, 0);
-        // OpenCV cannot count from 98 after another number, so those are read as a folder's are.
-        let decoder = if first == 98 { "images" } else { "opencv" };
+        // OpenCV cannot count from these numbers, so the images are read as a folder's are.
+        let decoder = if first >= 98 { "images" } else { "opencv" };
         assert_eq!(scratch.report("report")["100%d"]["decoder"], decoder);
         clip.assert_every_pair(&scratch, "pattern/100%d");
         scratch.extract("100%d --images -o folder --rgb").counts(1, 0, 0);

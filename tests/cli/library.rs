@@ -65,7 +65,7 @@ fn an_error_ends_a_videos_fields() {
     };
     let results: Vec<_> = open("v").unwrap().collect();
     let (last, earlier) = results.split_last().unwrap();
-    assert!(earlier.len() <= 6 && earlier.iter().all(Result::is_ok));
+    assert!(earlier.len() == 6 && earlier.iter().all(Result::is_ok));
     assert!(last.as_ref().is_err_and(|error| error.to_string().contains("7.png: it is not a")));
     assert!(matches!(open("gone.avi"), Err(Error::Video(_))));
 }

@@ -106,7 +106,7 @@ fn trouble_is_reported_with_its_line() {
         ("a.mp4\na.mp4 b.mp4\n", 2, "line 2 could mean a.mp4 or b.mp4"),
         ("path,label\na.mp4,1\n\"b.mp4,2\nc.mp4,3\n", 2, "line 3 opens a quote"),
         ("\r\n \r\n", 2, "it names no videos"),
-        ("PK\x03\x04\0\0\0\0 a spreadsheet", 2, "Save a spreadsheet as CSV"),
+        ("PK\x03\x04\0\0\0\0 a spreadsheet", 2, "a spreadsheet as CSV"),
     ] {
         scratch.write("list.txt", list);
         scratch.extract("list.txt -o out").exits(status).says(message);

@@ -218,3 +218,13 @@ def test_an_array_in_another_order_is_not_misread(tmp_path):
         np.save(tmp_path / "a.npy", array)
         with pytest.raises(subprocess.CalledProcessError):
             run("show", tmp_path / "a.npy", "-o", tmp_path / "preview.png")
+
+
+@pytest.mark.parametrize(
+    "rest", [b"\x01\x00\x50\x00" + b"[" * 79 + b"\n", b"\x02\x00\xf0\xff\xff\xff{", b"\x01"]
+)
+def test_a_damaged_array_header_is_refused(tmp_path, rest):
+    (tmp_path / "a.npy").write_bytes(b"\x93NUMPY" + rest)
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        run("show", tmp_path / "a.npy", "-o", tmp_path / "preview.png")
+    assert failure.value.returncode == 1

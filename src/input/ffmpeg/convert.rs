@@ -11,12 +11,11 @@ use opencv::core::{CV_8UC3, Mat};
 use super::picture;
 use crate::flow::Size;
 use crate::input::avx2::Grey;
-use crate::input::convert::{FrameConverter, Frames, Wanted};
 use crate::input::orientation::Orientation;
-use crate::input::{InputError, Result};
+use crate::input::{FrameConverter, Frames, InputError, Result, Wanted};
 
 /// Whether [`Grey`] gives these libraries' bytes. Their rounding depends on how they were built.
-static SHORTCUT_IS_EXACT: LazyLock<bool> =
+pub static SHORTCUT_IS_EXACT: LazyLock<bool> =
     LazyLock::new(|| shortcut_is_exact(&noise(Size::new(66, 64))));
 
 /// Hands a codec's pictures to a [`FrameConverter`]: upright, and in BGR or already grey.

@@ -143,13 +143,14 @@ impl Demuxer {
         Rational::from(rate).into()
     }
 
-    /// The header's frame count, or else what its duration gives, or else 0. The duration is
-    /// multiplied by the playing rate, or with `at_average_rate` by the rate that OpenCV takes.
-    pub fn header_frames(&self, at_average_rate: bool) -> usize {
+    /// The header's frame count, or else its duration times a rate, or else 0. That is the average
+    /// rate, as in OpenCV, except under `--fps` and in formats for streaming, where it misleads.
+    pub fn header_frames(&self, has_fps: bool) -> usize {
+        let streaming = "matroska,webm ivf flv ogg mpeg mpegts mpegvideo m4v h264 hevc";
         let (stream, unit) = (self.stream(), f64::from(self.time_base()));
         let mut seconds = self.input.duration() as f64 / f64::from(ffi::AV_TIME_BASE);
         let mut fps = self.fps();
-        if at_average_rate {
+        if !has_fps && !streaming.split(' ').any(|name| name == self.input.format().name()) {
             seconds = if seconds > 0.0 { seconds } else { stream.duration() as f64 * unit };
             let rates = [stream.avg_frame_rate().into(), fps];
             fps = rates.into_iter().find(|&fps| fps > 0.0).unwrap_or(unit.recip());

@@ -4,13 +4,11 @@
 use super::SequentialDecoder;
 use super::segments::{FallbackReason, MIN_UNDER_WAY, SegmentPlan, Segments};
 use crate::flow::Cancel;
-use crate::input::Result;
-use crate::input::convert::{Frames, Wanted};
-use crate::input::decoder::{Decoder, Request, Timestamp, VideoInfo};
+use crate::input::{Decoder, Frames, Request, Result, Timestamp, VideoInfo, Wanted};
 
 /// A shorter video has too few key frames to keep several threads busy.
 const MIN_FRAMES: usize = 1000;
-/// The most frames that a worker has use for: its part of the segments that are under way.
+/// The most decoded frames for which each worker is given memory.
 const FRAMES_PER_WORKER: usize = 400;
 /// The same for the bytes of their packets.
 const PACKET_BYTES_PER_WORKER: usize = 16 << 20;
@@ -49,6 +47,8 @@ pub fn start_segments(sequential: &SequentialDecoder, request: &mut Request) -> 
     if !is_faster || request.reserve_more(bytes).is_err() {
         return None;
     }
+    // A fork does not wait for the workers, so they must not be the ones to initialise this.
+    std::sync::LazyLock::force(&super::convert::SHORTCUT_IS_EXACT);
     let (wanted, uses_times) = (options.wanted, options.sampling.fps.is_some());
     let for_segments = bytes - workers * sequential.bytes;
     let plan = SegmentPlan { wanted, frame_bytes, uses_times, workers, bytes: for_segments };

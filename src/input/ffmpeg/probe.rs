@@ -2,7 +2,6 @@
 //! cut short.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 use ffmpeg_next::codec::decoder;
 use ffmpeg_next::format::context::Input;
@@ -44,21 +43,6 @@ pub fn loss_warning(file: &File, decoded: usize, header_frames: usize) -> Result
              is cut short or damaged"
         )
     }))
-}
-
-/// Whether a file is of a format for streams, whose average rate is a poor guide to its number of
-/// frames.
-pub fn is_for_streaming(file: &File) -> Result<bool> {
-    let mut start = [0; 8];
-    file.read_at(&mut start, 0)?;
-    Ok(match start.split_at(4) {
-        (_, b"ftyp" | b"moov" | b"mdat" | b"wide" | b"free" | b"skip" | b"pnot")
-        | (b"RIFF" | b"GIF8", _) => false,
-        (b"\x1a\x45\xdf\xa3" | b"DKIF" | b"FLV\x01" | b"OggS", _) => true,
-        // MPEG's program and transport streams, and a codec's bare stream.
-        ([0, 0, 1, _] | [0, 0, 0, 1] | [0x47, ..], _) | (_, [0x47, ..]) => true,
-        _ => false,
-    })
 }
 
 fn fewer(decoded: usize, expected: usize) -> bool {

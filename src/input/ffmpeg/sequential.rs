@@ -22,7 +22,7 @@ use crate::input::find::open_regular;
 /// Once the file has ended, a codec may answer with so many errors instead of its own end.
 const MAX_ERRORS_AT_END: usize = 64;
 
-/// A demuxer and its codec, which stand on one picture.
+/// A demuxer, its codec, and the picture that was decoded last.
 struct PictureReader {
     demuxer: Demuxer,
     codec: Codec,
@@ -64,7 +64,7 @@ impl PictureReader {
 
     /// An estimate of the bytes that decoding pictures of `size` on so many `threads` holds.
     fn bytes(&self, size: Size, threads: usize) -> usize {
-        // Few codecs tell how many pictures they refer to, so the usual amount is the least.
+        // Few codecs report their reference pictures, so assume at least a typical number.
         let usual = size.area() * (15 + 4 * threads);
         // There are also two BGR copies and a grey one.
         (1 << 20) + self.codec.bytes().max(usual) + size.area() * 7
@@ -92,8 +92,7 @@ impl SequentialDecoder {
         let mut reader = PictureReader::open(&file, threads)?;
         let orientation = reader.demuxer.orientation();
         let resamples = request.options.sampling.fps.is_some();
-        let expected_frames =
-            reader.demuxer.header_frames(!resamples && !probe::is_for_streaming(&file)?);
+        let expected_frames = reader.demuxer.header_frames(resamples);
         if let Some(size) = reader.demuxer.size() {
             request.prepare(orientation.shown_size(size), reader.bytes(size, threads))?;
         }

@@ -62,7 +62,7 @@ pub struct Inputs {
     pub decoder: DecoderChoice,
 }
 
-type Distinction<'a> = &'a dyn Fn(&Path) -> &Path;
+type OutputKey<'a> = &'a dyn Fn(&Path) -> &Path;
 
 /// One video of a run.
 #[derive(Debug, Default)]
@@ -80,12 +80,12 @@ impl Inputs {
         Self { paths, kind, root: None, naming, shard: None, decoder }
     }
 
-    /// All videos, in a fixed order. The search does not enter the folder `output`. `distinction`
+    /// All videos, in a fixed order. The search does not enter the folder `output`. `output_key`
     /// gives the part of a name that no two videos may share.
     pub(crate) fn find(
         &self,
         output: Option<&Path>,
-        distinction: Distinction,
+        output_key: OutputKey,
     ) -> Result<Vec<Video>, String> {
         if let Some(root) = self.root.as_ref().filter(|root| !root.is_dir()) {
             return Err(format!("the root {} is not a folder", shown(root)));
@@ -102,7 +102,7 @@ impl Inputs {
             }
         }
         drop_respellings(&mut videos);
-        drop_repeats(&mut videos, distinction)?;
+        drop_repeats(&mut videos, output_key)?;
         videos.retain(|video| self.shard.is_none_or(|shard| shard.holds(&video.name)));
         Ok(videos)
     }
@@ -206,7 +206,9 @@ impl Inputs {
             if !is_found && let Err(error) = fs::metadata(&video.path) {
                 let place = if entry.spelled.is_absolute() { "there" } else { &place };
                 let (cause, line, list) = (cause(&error), entry.line, shown(list));
-                video.problem = Some(format!("{cause} {place}; line {line} of {list}").into());
+                let is_ascii = bytes_of(&entry.spelled).is_ascii();
+                let tip = if is_ascii { "" } else { ". If garbled, save the list as UTF-8" };
+                video.problem = Some(format!("{cause} {place}; line {line} of {list}{tip}").into());
             }
             videos.push(video);
         }
@@ -249,18 +251,18 @@ fn drop_respellings(videos: &mut Vec<Video>) {
 }
 
 /// Keeps the first of each name. Two different files with one name are an error.
-fn drop_repeats(videos: &mut Vec<Video>, distinction: Distinction) -> Result<(), String> {
+fn drop_repeats(videos: &mut Vec<Video>, output_key: OutputKey) -> Result<(), String> {
     let mut paths = HashMap::with_capacity(videos.len());
     let mut is_first = Vec::with_capacity(videos.len());
     for Video { path, name, .. } in videos.iter() {
-        let name = distinction(name);
+        let name = output_key(name);
         let entry = paths.entry(name);
         is_first.push(matches!(entry, Entry::Vacant(_)));
         let first = *entry.or_insert(path);
         if first != path && file_id(first).is_none_or(|id| Some(id) != file_id(path)) {
             return Err(format!(
-                "{} and {} would both be written as {}. Rename one, or give a folder above \
-                 both as --root, so that their names include their folders",
+                "{} and {} would both be written as {}. Rename or move one, or give a folder \
+                 above both as --root, so that their names include their folders",
                 shown(first),
                 shown(path),
                 shown(name)

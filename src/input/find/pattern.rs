@@ -22,19 +22,12 @@ impl Pattern {
     pub fn of(path: &Path) -> Option<Self> {
         let (prefix, rest) = path.file_name()?.to_str()?.split_once('%')?;
         let (width, suffix) = rest.split_once('d')?;
-        let digits = match width.as_bytes() {
-            [] => 1,
-            [b'0', digit @ b'1'..=b'9'] => usize::from(digit - b'0'),
-            _ => return None,
-        };
+        let width = if width.is_empty() { "1" } else { width.strip_prefix('0')? };
+        let digits = width.parse().ok().filter(|digits| (1..=20).contains(digits))?;
         let is_image = !suffix.contains('%') && has_extension(path, IMAGE_EXTENSIONS);
         let folder = Path::new(".").join(path.parent()?);
-        (is_image && path.symlink_metadata().is_err()).then(|| Self {
-            folder,
-            prefix: prefix.into(),
-            suffix: suffix.into(),
-            digits,
-        })
+        let pattern = Self { folder, prefix: prefix.into(), suffix: suffix.into(), digits };
+        (is_image && path.symlink_metadata().is_err()).then_some(pattern)
     }
 
     pub fn name_of(&self, number: usize) -> String {

@@ -1,7 +1,7 @@
 //! A NumPy array with one entry in each row. It is written in version 1.0 of the format.
 
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::{ContainerReader, ContainerWriter, NewFile, invalid, no_entry, read_at};
@@ -41,21 +41,25 @@ impl ArrayShape {
         [MARK, &(length as u16).to_le_bytes(), text.as_bytes()].concat()
     }
 
-    /// The shape in a header, if it is that of an array which we could have written.
-    fn of(header: &npyz::NpyHeader) -> Option<Self> {
-        let (codings, [rows, height, width, channels]) = match *header.shape() {
-            [1, t, h, w, c] => (vec![Coding::I3d], [t, h, w, c]),
-            [t, h, w, c] => {
-                ([Dtype::F32, Dtype::F16, Dtype::U8].map(Coding::Raw).into(), [t, h, w, c])
-            }
-            _ => return None,
-        };
-        let name = header.dtype().descr();
-        let coding = codings.into_iter().find(|&coding| name.contains(element(coding).0))?;
-        let side = |side| u32::try_from(side).ok().map(|side| side as usize);
-        let (size, is_plain) = (Size::new(side(width)?, side(height)?), name.starts_with('\''));
-        let shape = Self { coding, rows: side(rows)?, size, channels: side(channels)? };
-        (is_plain && header.order() == npyz::Order::C && shape.row_bytes() > 0).then_some(shape)
+    /// The shape in a header's text, which is a Python dictionary, if we can read such an array.
+    fn parse(text: &[u8]) -> Option<Self> {
+        let text = str::from_utf8(text).ok()?.replace([' ', '\t', '\n', '\'', '"'], "");
+        let after = |key| text.split_once(key).map(|(_, value)| value);
+        let sides = after("shape:(")?.split_once(')')?.0.split_terminator(',');
+        let sides =
+            sides.map(|side| Some(side.trim_end_matches('L').parse::<u32>().ok()? as usize));
+        let element =
+            after("descr:")?.trim_start_matches(['<', '|', '=']).split([',', '}']).next()?;
+        let (coding, [rows, height, width, channels]) =
+            match (element, &*sides.collect::<Option<Vec<_>>>()?) {
+                ("f4", &[1, t, h, w, c]) => (Coding::I3d, [t, h, w, c]),
+                ("f4", &[t, h, w, c]) => (Coding::Raw(Dtype::F32), [t, h, w, c]),
+                ("f2", &[t, h, w, c]) => (Coding::Raw(Dtype::F16), [t, h, w, c]),
+                ("u1", &[t, h, w, c]) => (Coding::Raw(Dtype::U8), [t, h, w, c]),
+                _ => return None,
+            };
+        let shape = Self { coding, rows, size: Size::new(width, height), channels };
+        (text.contains("fortran_order:False") && shape.row_bytes() > 0).then_some(shape)
     }
 
     fn row_bytes(&self) -> u64 {
@@ -97,11 +101,15 @@ pub struct NpyReader {
 
 impl NpyReader {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let mut file = File::open(path)?;
-        let header = npyz::NpyHeader::from_reader(&file).ok();
+        let file = File::open(path)?;
+        let (offset, length) = match read_at(&file, 0, 12)?.split_at(6) {
+            (b"\x93NUMPY", &[1, _, a, b, ..]) => (10, u32::from_le_bytes([a, b, 0, 0])),
+            (b"\x93NUMPY", &[2 | 3, _, a, b, c, d]) => (12, u32::from_le_bytes([a, b, c, d])),
+            _ => return Err(invalid("it is not a NumPy array")),
+        };
         let unknown = "it is not a T×H×W×2 array of little-endian f32, f16 or u8 in C order";
-        let shape = header.as_ref().and_then(ArrayShape::of).ok_or_else(|| invalid(unknown))?;
-        let start = file.stream_position()?;
+        let shape = ArrayShape::parse(&read_at(&file, offset, length.into())?);
+        let (shape, start) = (shape.ok_or_else(|| invalid(unknown))?, offset + u64::from(length));
         let data = file.metadata()?.len() - start;
         if shape.row_bytes().checked_mul(shape.rows as u64) != Some(data) {
             return Err(invalid("its length does not match its shape"));

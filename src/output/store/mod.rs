@@ -43,7 +43,7 @@ impl StoreOptions {
 
     /// Fails if the files of any target would count as frames of the run's input.
     fn spare_inputs(&self, targets: &[Target]) -> Result<(), WriteError> {
-        let text = "the run would replace or join its own images. Choose another output folder";
+        let text = "the run would overwrite or add to its own images. Choose another output";
         let clash = targets.iter().find(|target| self.reads(&target.root, &target.series));
         clash.map_or(Ok(()), |target| Err(WriteError::at(&target.path())(io::Error::other(text))))
     }
@@ -83,7 +83,7 @@ pub trait Destination: Sync {
     /// The right to write a video, or `None` while another process has it.
     fn claim(&self, name: &Path) -> Result<Option<Box<dyn Claim + '_>>, WriteError>;
 
-    /// What a claim on the video is for, as a message names it.
+    /// The video's output path, for the message about waiting for another process.
     fn describe(&self, name: &Path) -> String;
 }
 
@@ -100,7 +100,7 @@ pub trait Claim: Send {
     fn targets(&self) -> &[Target];
 
     /// Fails if the targets' files are the run's input or belong to another record.
-    fn make_way(&self) -> Result<(), WriteError>;
+    fn check_no_conflict(&self) -> Result<(), WriteError>;
 
     /// The warning about files that would stay beside those of `record` and pass for them.
     fn strays(&self, record: &Record) -> Option<String>;

@@ -42,7 +42,7 @@ pub fn displace(root: &Path, path: &Path, wanted: &[&Series]) -> Result<(), Writ
     match shared.iter().find(|series| series.is_there(root)) {
         Some(series) => {
             Err(WriteError::at(&root.join(series.pattern()))(io::Error::other(format!(
-                "another run has written {} there. Choose another output folder, or remove its files",
+                "another run has written the video {} there. Choose another output folder, or remove its files",
                 shown(&other.name)
             ))))
         }

@@ -59,8 +59,8 @@ impl Prefixes {
             // Flow with both axes in one file takes the first prefix.
             let index = kind.product as usize % prefixes.len();
             let (folder, start) = split(prefixes[index]);
-            // Within the folder, so on its file system; and the same in every run, so that the
-            // next one clears what a killed one has left.
+            // The staging folder lies in the target folder, so that renaming works. Its name is
+            // fixed, so the next run clears what a killed run has left.
             let staging = folder.join(format!(".denseflow-{:032x}", name_hash(&start)));
             let names = |start: &Path| Names::new(start, 5, kind.coding.extension(), 1);
             let file = || joined(&folder.join(bare(&start)), kind.container.extension());
@@ -132,7 +132,7 @@ impl Claim for PrefixClaim<'_> {
         &self.prefixes.targets
     }
 
-    fn make_way(&self) -> Result<(), WriteError> {
+    fn check_no_conflict(&self) -> Result<(), WriteError> {
         self.prefixes.options.spare_inputs(self.targets())
     }
 

@@ -25,7 +25,7 @@ pub struct Record {
     pub settings: serde_json::Value,
     pub size: Size,
     pub frames: usize,
-    /// How many numbers each product has, however its files hold them.
+    /// The number of samples, which is the same for each product.
     pub samples: usize,
     pub pairs: usize,
     pub warnings: Vec<String>,

@@ -28,7 +28,7 @@ pub fn key(name: &Path) -> String {
     format!("{:032x}", name_hash(name))
 }
 
-/// The path of a video's record without its extension. It is also the folder of its other slots.
+/// A record's path without extension. The records of OpenMMLab's other steps (slots) lie under it.
 fn base(root: &Path, name: &Path) -> PathBuf {
     let key = key(name);
     folder(root).join(&key[..2]).join(key)

@@ -14,7 +14,7 @@ pub fn find(root: &Path, series: &Series, leaving: &[Series]) -> Option<PathBuf>
     let folder = series.is_loose().then(|| root.join(&series.path))?;
     let listed = fs::read_dir(&folder).ok()?.take(MAX_LISTED).flatten();
     let listed = listed.map(|entry| PathBuf::from(entry.file_name()));
-    // Where the listing ends early, these show a series that starts sooner or lasts longer.
+    // In case the listing was cut off, also try the numbers just before and after the series.
     let (first, from_zero) = (series.names.first, Names { first: 0, ..series.names.clone() });
     let likely = [0, 1, first.saturating_sub(1), first + series.count].map(|n| from_zero.get(n));
     let owners = || leaving.iter().filter(|old| old.path == series.path).chain([series]);

@@ -127,7 +127,7 @@ impl Destination for Tree {
     fn claim(&self, name: &Path) -> Result<Option<Box<dyn Claim + '_>>, WriteError> {
         let locks = self.locks.as_ref().expect("the tree was prepared");
         // Where the layout leaves out the folders, videos with other names have the same files.
-        let keys = [name, self.layout.distinction(name)].map(name_hash);
+        let keys = [name, self.layout.output_key(name)].map(name_hash);
         let [Some(own), Some(shared)] = keys.map(|key| locks.try_lock(key)) else {
             return Ok(None);
         };
@@ -213,7 +213,7 @@ impl Claim for TreeClaim<'_> {
         &self.targets
     }
 
-    fn make_way(&self) -> Result<(), WriteError> {
+    fn check_no_conflict(&self) -> Result<(), WriteError> {
         let Tree { root, options, owners, .. } = self.tree;
         let wanted: Vec<_> = self.targets.iter().map(|target| &target.series).collect();
         options.spare_inputs(&self.targets)?;

@@ -22,15 +22,14 @@ use self::worker::{DecodedSegment, FrameHash, SegmentWorker};
 use super::convert::PictureConverter;
 use super::demuxer::Demuxer;
 use crate::flow::Cancel;
-use crate::input::convert::{Frames, Wanted};
-use crate::input::decoder::Timestamp;
+use crate::input::{Frames, Timestamp, Wanted};
 
 /// With fewer segments under way than this, a codec's own threads do better.
 pub const MIN_UNDER_WAY: usize = 4;
 /// How often a wait for a worker looks whether it was cancelled.
 const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Why the segments might not give what decoding from the start gives. Cancelling is irregular too.
+/// Why decoding falls back to the sequential decoder. A cancelled wait gives `Irregular`.
 #[derive(Debug, PartialEq)]
 pub enum FallbackReason {
     Damaged,

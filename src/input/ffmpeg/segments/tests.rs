@@ -5,12 +5,11 @@ use ffmpeg_next::frame::Video;
 
 use super::*;
 use crate::flow::Size;
-use crate::input::decoder::{Decoder, DecoderChoice, Request};
 use crate::input::ffmpeg::codec::{Codec, Received};
 use crate::input::ffmpeg::log::Severity;
 use crate::input::ffmpeg::{ParallelDecoder, SequentialDecoder};
 use crate::input::find::InputKind;
-use crate::input::{ClipOptions, Sampling};
+use crate::input::{ClipOptions, Decoder, DecoderChoice, Request, Sampling};
 
 const SIZE: Size = Size::new(48, 32);
 const AMPLE: usize = 64 << 20;

@@ -11,12 +11,11 @@ use super::FallbackReason::{self, Damaged, Irregular};
 use super::Result;
 use super::cutter::{Cutter, Segment};
 use crate::flow::Cancel;
-use crate::input::convert::{Frames, Wanted};
-use crate::input::decoder::Timestamp;
 use crate::input::ffmpeg::codec::{Codec, Received};
 use crate::input::ffmpeg::convert::PictureConverter;
 use crate::input::ffmpeg::log::Severity;
 use crate::input::ffmpeg::{demuxer, picture};
+use crate::input::{Frames, Timestamp, Wanted};
 
 /// The number of pictures that the workers of two neighbouring segments must both decode.
 const COMPARED: usize = 4;

@@ -26,12 +26,12 @@ pub fn normalise(bytes: &[u8]) -> Result<String, String> {
     let (text, has_errors) = decode(bytes);
     if has_errors || text.contains('\0') {
         return Err(
-            "it cannot be decoded as text. Save it as UTF-8. Save a spreadsheet as CSV".into()
+            "it cannot be decoded as text. Save it as UTF-8, or a spreadsheet as CSV".into()
         );
     }
     // Old Windows tools end a file with Ctrl-Z, and joined lists have byte-order marks within.
     let text = text.trim_end_matches('\x1a').replace("\r\n", "\n").replace('\r', "\n");
-    Ok(text.replace("\n\u{feff}", "\n"))
+    Ok(text.replace('\u{feff}', ""))
 }
 
 pub fn table_reader<R: std::io::Read>(text: R, delimiter: u8) -> csv::Reader<R> {

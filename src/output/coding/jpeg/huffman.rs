@@ -9,7 +9,7 @@ const SIXTEEN_ZEROS: usize = 0xF0;
 /// Room for the codes of as many blocks as come at once, at four bytes a coefficient.
 const ROOM: usize = MAX_BLOCKS * AREA * 4;
 
-/// Up to 27 bits, above five that hold their number.
+/// A code of up to 27 bits in the high bits, with its length in the low five.
 #[derive(Clone, Copy)]
 struct Code(u32);
 

@@ -155,7 +155,7 @@ fn cosines<S: Simd>(x: [S::i32s; SIDE], dropped: u32) -> [S::i32s; SIDE] {
     sums
 }
 
-/// The product of values that fit in 16 bits, which is twice as fast as that of any on x86.
+/// Multiplies 16-bit values, which on x86 is twice as fast as a 32-bit multiplication.
 #[inline(always)]
 fn times<S: Simd>(values: S::i32s, factor: i16) -> S::i32s {
     let factor = S::i32s::splat(values.token(), (factor as u16).into());
