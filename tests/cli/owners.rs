@@ -55,13 +55,13 @@ fn two_videos_with_one_stem_never_share_files() {
     let run = |video| scratch.extract(&format!("{video} --root . -o o --layout two-stream"));
     run("A/v.y4m").counts(1, 0, 0);
     let before = scratch.tree("o");
-    run("B/v.y4m").counts(0, 0, 1).says("has written A/v there");
+    run("B/v.y4m").counts(0, 0, 1).says("has written the video A/v there");
     assert!(scratch.tree("o") == before);
 
     ["o/u", "o/v"].iter().for_each(|folder| fs::remove_dir_all(scratch.path(folder)).unwrap());
     run("B/v.y4m").counts(1, 0, 0);
     scratch.run("verify o").succeeds().says("1 video complete");
-    run("A/v.y4m").counts(0, 0, 1).says("has written B/v there");
+    run("A/v.y4m").counts(0, 0, 1).says("has written the video B/v there");
 }
 
 fn two_runs_of_one_video_never_share_files() {
@@ -72,7 +72,10 @@ fn two_runs_of_one_video_never_share_files() {
     scratch.run("verify o").succeeds().says("1 video complete, 10 files");
 
     scratch.run("a.y4m -a=farn -s=2 -st=h5 -o=h").succeeds();
-    scratch.extract("a_p2.y4m -o h --format h5").counts(0, 0, 1).says("has written a there");
+    scratch
+        .extract("a_p2.y4m -o h --format h5")
+        .counts(0, 0, 1)
+        .says("has written the video a there");
 }
 
 fn no_output_replaces_an_input() {
