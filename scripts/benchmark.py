@@ -41,6 +41,11 @@ GPU_LIMITS = {"tvl1": 0.06, "farneback": 0.002, "brox": 0.035}
 CPU_LIMITS = {"tvl1": 0.5, "farneback": 0.5}
 
 
+def like_peer(algorithm: str) -> list[str]:
+    """The options for the flow that OpenCV 4 computes."""
+    return ["-a", algorithm, "--preset=opencv4"]
+
+
 def output_of(*command: object) -> str:
     """Runs a command, and ends the benchmark if it fails."""
     words = [str(word) for word in command]
@@ -107,7 +112,8 @@ class Setup:
         for clip, expected in zip(self.clips, theirs, strict=True):
             for path, frame in zip(images, grey_frames(clip, SMALL, 2), strict=True):
                 cv2.imwrite(str(path), frame)
-            output_of(self.program, "pair", *images, "-o", out, "-a", algorithm, "--device", device)
+            method = like_peer(algorithm)
+            output_of(self.program, "pair", *images, "-o", out, *method, "--device", device)
             ours = np.fromfile(out, np.float32, offset=12).reshape(expected.shape)
             distances.append(np.linalg.norm(ours - expected, axis=2).mean())
         distance, limits = np.mean(distances), CPU_LIMITS if device == "cpu" else GPU_LIMITS
@@ -139,7 +145,7 @@ def gpu(setup: Setup) -> Iterator[Row]:
         setup.check_agreement(algorithm, "cuda:0", flows)
         tried = {n: setup.gpu_peer(algorithm, SMALL, FEW_FRAMES, n)[0] for n in (2, 4, 8)}
         peer, streams = max((rate, n) for n, rate in {1: one, **tried}.items())
-        options = ["-a", algorithm, "--device=cuda:0"]
+        options = [*like_peer(algorithm), "--device=cuda:0"]
         # Brox does the same work on any frames.
         if algorithm != "brox":
             peer = setup.gpu_peer(algorithm, SMALL, None, streams)[0]
@@ -148,7 +154,7 @@ def gpu(setup: Setup) -> Iterator[Row]:
         large = setup.flow_only(*options, "--frames", frames, size=LARGE)
         yield (
             name,
-            setup.end_to_end(folder, "-a", algorithm),
+            setup.end_to_end(folder, *like_peer(algorithm)),
             small["rates"]["flow"],
             f"{peer:,.0f} ({streams} stream{'s' * (streams > 1)})",
             large["rates"]["flow"],
@@ -159,9 +165,11 @@ def gpu(setup: Setup) -> Iterator[Row]:
 
 def options(setup: Setup) -> Iterator[Row]:
     """TV-L1's presets and warped flow on the GPU."""
-    yield "Option", "Flow only, pairs/s"
-    for option in ["--preset=opencv2", "--preset=accurate", "--preset=fast", "--warp"]:
-        yield f"`{option}`", setup.flow_only("--device=cuda:0", option)["rates"]["flow"]
+    yield "Pairs/s", "End to end", "Flow only"
+    folder = setup.copies(setup.clips, COPIES)
+    for option in ["--preset=standard", "--preset=accurate", "--preset=fast", "--warp"]:
+        flow = setup.flow_only("--device=cuda:0", "--repeat", COPIES // 2, option)["rates"]["flow"]
+        yield f"`{option}`", setup.end_to_end(folder, option), flow
 
 
 def peak_memory(*command: object) -> tuple[float, float]:
@@ -189,7 +197,7 @@ def memory(setup: Setup) -> Iterator[Row]:
     folder = setup.copies(setup.clips, COPIES // 4)
     cases = [[*folder, "--size=340x256"], [*setup.clips[:3], "--size=1920x1080"]]
     for algorithm, name in NAMES.items():
-        command = [setup.program, "extract", "--device=cuda:0", "-a", algorithm, "-o"]
+        command = [setup.program, "extract", "--device=cuda:0", *like_peer(algorithm), "-o"]
         runs = [peak_memory(*command, tempfile.mkdtemp(dir=setup.scratch), *case) for case in cases]
         yield name, *itertools.chain(*runs)
 
@@ -200,7 +208,7 @@ def short(setup: Setup) -> Iterator[Row]:
     clip = min(lengths, key=lambda clip: abs(lengths[clip] - 80))
     yield f"One clip of {lengths[clip]} frames", "Seconds"
     for algorithm, name in NAMES.items():
-        runs = [setup.extract([clip], "-a", algorithm)[1] for _ in range(6)]
+        runs = [setup.extract([clip], *like_peer(algorithm))[1] for _ in range(6)]
         yield name, statistics.median(runs[1:])
 
 
@@ -230,7 +238,8 @@ def cpu(setup: Setup) -> Iterator[Row]:
             for pair in pairs:
                 solve(*pair)
             peer = max(peer, len(pairs) / (time.perf_counter() - started))
-            run = setup.flow_only("-a", algorithm, "--device=cpu", "--threads=1", "--frames=4")
+            one_core = ["--device=cpu", "--threads=1", "--frames=4"]
+            run = setup.flow_only(*like_peer(algorithm), *one_core)
             ours = max(ours, run["rates"]["flow"])
         yield NAMES[algorithm], ours, peer, ours / peer
 
@@ -240,7 +249,7 @@ def cores(setup: Setup) -> Iterator[Row]:
     counts = [n for n in (1, 2, 4, 8, 16, 32, 64) if n <= len(os.sched_getaffinity(0))]
     yield "Pairs/s with threads:", *map(str, counts)
     for algorithm, name in NAMES.items():
-        common = ["-a", algorithm, "--device=cpu", "--frames=4"]
+        common = [*like_peer(algorithm), "--device=cpu", "--frames=4"]
         runs = [setup.flow_only(*common, "--threads", n, "--repeat", 2 * n) for n in counts]
         yield name, *(run["rates"]["flow"] for run in runs)
 
@@ -250,7 +259,7 @@ def each(setup: Setup, copies: int = 100) -> Iterator[Row]:
     yield "End to end, pairs/s", "TV-L1", "Farneback"
     for clip in setup.clips:
         folder = setup.copies([clip], copies)
-        rates = [setup.end_to_end(folder, "-a", algorithm) for algorithm in ("tvl1", "farneback")]
+        rates = [setup.end_to_end(folder, *like_peer(name)) for name in ("tvl1", "farneback")]
         yield f"{copies} x {clip.name}", *rates
 
 

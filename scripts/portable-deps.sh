@@ -44,18 +44,18 @@ build_dav1d() {
 }
 
 build_ffmpeg() {
-  local demuxers=asf,av1,avi,dv,flv,gif,h263,h264,hevc,ivf,m4v,matroska,mjpeg,mov,mpegps,mpegts
-  demuxers+=,mpegvideo,mxf,nut,obu,ogg,rm,yuv4mpegpipe,aac,flac,mp3,wav
-  local decoders=cinepak,dnxhd,dvvideo,ffv1,ffvhuff,flv,gif,h263,h264,hevc,huffyuv,indeo3,indeo5
-  decoders+=,libdav1d,mjpeg,mpeg1video,mpeg2video,mpeg4,msmpeg4v1,msmpeg4v2,msmpeg4v3,msvideo1,png
-  decoders+=,prores,qtrle,rawvideo,rv30,rv40,svq1,svq3,theora,utvideo,vc1,vp6,vp6f,vp8,vp9,wmv1,wmv2,wmv3
   fetch_distribution_source ffmpeg
   cd "$work/ffmpeg"
+  # Every video decoder that needs no other library, and every demuxer but those that open other
+  # files or addresses.
+  local decoders playlists=concat,dash,hls,image2,imf,mlv,rtp,rtsp,sap,sdp,vobsub,webm_dash_manifest
+  decoders=$(sed -n '/\/\* video codecs/,/\/\* audio codecs/s/.* ff_\(.*\)_decoder;/\1/p' libavcodec/allcodecs.c | paste -sd,)
   ./configure --prefix="$prefix" --disable-everything --disable-autodetect --disable-network \
     --disable-programs --disable-doc --disable-debug --disable-avdevice --disable-avfilter \
     --disable-swresample --enable-pic --enable-zlib --enable-libdav1d \
     --enable-protocol=file --enable-parsers --enable-bsf=extract_extradata \
-    --enable-demuxer="$demuxers" --enable-decoder="$decoders" --pkg-config-flags=--static
+    --enable-demuxers --disable-demuxer="$playlists" --enable-decoder="$decoders,libdav1d" \
+    --pkg-config-flags=--static
   make -j"$(nproc)" install
   install -D COPYING.LGPLv2.1 "$prefix/licences/ffmpeg.txt"
 }

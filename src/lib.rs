@@ -56,7 +56,7 @@ pub use error::{Error, InputError, VideoError, WriteError};
 pub use extract::run;
 pub use flow::Device;
 pub use input::find::{InputKind, Inputs, Shard};
-pub use input::{DecoderChoice, Resize, Sampling};
+pub use input::{DecoderChoice, Levels, Resize, Sampling};
 pub use job::{Job, Settings};
 pub use output::{Archive, Dtype, Format, Layout, Motion, Output, Storage};
 pub use report::{Event, Progress, Status, Summary, VideoReport};

@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 use crate::error::VideoError;
 use crate::flow::Size;
 use crate::input::find::Video;
+use crate::input::is_salvaged;
 use crate::output::Motion;
 use crate::output::store::Record;
 use crate::pipeline::{GpuUse, Stages};
@@ -81,6 +82,10 @@ pub struct VideoReport {
     /// Why it has failed.
     #[serde(serialize_with = "as_text")]
     pub error: Option<VideoError>,
+    /// Whether the video is damaged, and has given only what could be decoded.
+    pub salvaged: bool,
+    /// The stored values that became black and white, unless the whole range was used.
+    pub levels: Option<[u16; 2]>,
     /// What has read the video in this run: `ffmpeg`, `opencv` or `images`.
     pub decoder: Option<&'static str>,
     #[serde(skip)]
@@ -101,9 +106,20 @@ impl VideoReport {
     }
 
     pub(crate) fn of_record(video: &Video, status: Status, record: Record) -> Self {
-        let Record { size, frames, pairs, motion, samples, warnings, .. } = record;
+        let Record { size, frames, pairs, motion, samples, warnings, levels, .. } = record;
+        let salvaged = warnings.iter().any(|warning| is_salvaged(warning));
         let size = Some(size);
-        Self { size, frames, pairs, motion, samples, warnings, ..Self::new(video, status) }
+        Self {
+            size,
+            frames,
+            pairs,
+            motion,
+            samples,
+            warnings,
+            salvaged,
+            levels,
+            ..Self::new(video, status)
+        }
     }
 }
 

@@ -54,7 +54,7 @@ impl VideoFlow {
         self.0.size
     }
 
-    /// What is doubtful about the video. It is known after the last field.
+    /// The damage that [`Sampling::salvage`] has passed over. It is known after the last field.
     pub fn warning(&self) -> Option<&str> {
         self.0.warning.as_deref()
     }

@@ -4,12 +4,13 @@ use std::fs;
 use std::path::Path;
 
 /// From the bottom up, as in docs/architecture.md.
-const LAYERS: [&str; 11] = [
+const LAYERS: [&str; 12] = [
     "fork simd sync text",
     "flow",
     "files resources",
     "error",
-    "engines limits picture",
+    "limits",
+    "engines picture",
     "input output",
     "dataset pipeline preview",
     "job report",

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, TypedDict
 
 StrPath = str | os.PathLike[str]
+_SEPARATORS = {"size": "x", "shard": "/", "levels": ":"}
 
 
 class EngineOptions(TypedDict, total=False):
     """What is computed, and with what."""
 
     algorithm: Literal["tvl1", "farneback", "brox"]
-    preset: Literal["opencv4", "opencv2", "fast", "accurate"] | None
+    preset: Literal["standard", "opencv4", "opencv2", "fast", "accurate"] | None
     params: Mapping[str, float | str] | None
     warp: bool
     device: str
@@ -28,6 +29,8 @@ class FrameOptions(TypedDict, total=False):
     size: tuple[int, int] | None
     short_side: int | None
     decoder: Literal["auto", "ffmpeg", "opencv"]
+    salvage: bool
+    levels: tuple[int, int] | None
 
 
 class VideoOptions(EngineOptions, FrameOptions, total=False):
@@ -89,7 +92,7 @@ def _words(key: str, value: object) -> Iterator[str]:
         if not isinstance(value, Mapping):
             raise TypeError(f"params must be a mapping such as {{'iterations': 20}}, not {value!r}")
         yield from (f"--param={name}={setting}" for name, setting in value.items())
-    elif key in ("size", "shard") and isinstance(value, tuple | list):
-        yield f"{option}=" + ("x" if key == "size" else "/").join(map(str, value))
+    elif key in _SEPARATORS and isinstance(value, tuple | list):
+        yield f"{option}=" + _SEPARATORS[key].join(map(str, value))
     else:
         yield f"{option}={os.fsdecode(value) if isinstance(value, os.PathLike) else value}"

@@ -24,12 +24,14 @@ class VideoReport:
     warnings: list[str]
     error: str | None
     decoder: Literal["ffmpeg", "opencv", "images"] | None = None
+    salvaged: bool = False
+    levels: tuple[int, int] | None = None
 
     @classmethod
     def from_json(cls, line: str) -> VideoReport:
         """Reads a line of `--report`."""
         video = json.loads(line)
-        size = video["size"]
+        size, levels = video["size"], video.get("levels")
         return cls(
             path=_path(video["path"]),
             name=_path(video["name"]),
@@ -42,6 +44,8 @@ class VideoReport:
             warnings=video["warnings"],
             error=video["error"],
             decoder=video.get("decoder"),
+            salvaged=video.get("salvaged", False),
+            levels=levels and (levels[0], levels[1]),
         )
 
 

@@ -115,14 +115,23 @@ def test_iter_flow_names_a_bad_video(tmp_path):
         list(denseflow.iter_flow(write_video(tmp_path / "still.y4m", panning(1)), **QUICK))
 
 
-def test_iter_flow_warns_of_a_video_that_is_cut_short(tmp_path):
+def test_iter_flow_fails_on_a_cut_video_unless_it_salvages(tmp_path):
     path = tmp_path / "cut.avi"
     writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 25, (64, 48), False)
     for frame in panning(200):
         writer.write(frame)
     writer.release()
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 4])
-    with pytest.warns(denseflow.FlowWarning, match=r"cut\.avi: only \d+ of the 200") as caught:
-        fields = list(denseflow.iter_flow(path, **QUICK))
+    with pytest.raises(denseflow.ReadError, match=r"cut\.avi: it is cut short after \d+ of the 200"):
+        list(denseflow.iter_flow(path, **QUICK))
+    with pytest.warns(denseflow.FlowWarning, match=r"cut\.avi: salvaged: it is cut") as caught:
+        fields = list(denseflow.iter_flow(path, salvage=True, **QUICK))
     assert 0 < len(fields) < 60
     assert caught[0].filename == __file__
+
+
+def test_levels_stretch_the_frames(tmp_path):
+    frames = panning(3) // 5
+    video = write_video(tmp_path / "a.y4m", frames)
+    stretched = list(denseflow.iter_flow(video, levels=(0, 51), **QUICK))
+    assert_array_equal(stretched, denseflow.flow(frames * 5, **QUICK))

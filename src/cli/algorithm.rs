@@ -16,14 +16,16 @@ pub struct AlgorithmOptions {
 
 impl AlgorithmOptions {
     pub fn method(&self) -> Result<Method, String> {
-        self.tuning.apply(self.algorithm)
+        self.tuning.apply(self.algorithm, "standard")
     }
 }
 
 /// The options that change an algorithm, which the old forms take too.
 #[derive(Debug, Args)]
 pub struct Tuning {
-    /// A set of parameters: opencv4 (the default) or opencv2, and for tvl1 also accurate or fast
+    /// A set of TV-L1's parameters: standard finds large motion at any frame size; opencv2 and
+    /// opencv4 give the flow of tools built on those versions of OpenCV; accurate has the least
+    /// error; fast is the quickest [default: standard, or in an older tool's form that tool's]
     #[arg(long, value_name = "NAME")]
     preset: Option<String>,
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
@@ -37,12 +39,16 @@ pub struct Tuning {
 const PARAM_HELP: &str = "Change one parameter of the preset; may be repeated";
 
 impl Tuning {
-    pub fn apply(&self, chosen: Method) -> Result<Method, String> {
-        let params = self.tune(chosen.params).map_err(|error| error.to_string())?;
+    /// `preset` is the default of the form of the command line.
+    pub fn apply(&self, chosen: Method, preset: &str) -> Result<Method, String> {
+        let params = self.tune(chosen.params, preset).map_err(|error| error.to_string())?;
         Ok(Method { params, warp: chosen.warp || self.warp })
     }
 
-    fn tune(&self, defaults: Params) -> Result<Params, ParamError> {
+    fn tune(&self, defaults: Params, preset: &str) -> Result<Params, ParamError> {
+        // Only TV-L1's presets differ, and `extract_cpu` has a Farneback that is no preset.
+        let defaults =
+            if matches!(defaults, Params::Tvl1(_)) { defaults.preset(preset)? } else { defaults };
         let mut params = self.preset.as_ref().map_or(Ok(defaults), |name| defaults.preset(name))?;
         self.params.iter().try_for_each(|(name, value)| params.set(name, value))?;
         Ok(params)
@@ -61,7 +67,7 @@ fn list_parameters() -> String {
         format!("\n  {}: {}", params.name(), words.join(" "))
     };
     let lines: String = Params::defaults().into_iter().map(line).collect();
-    format!("{PARAM_HELP}. The defaults are:{lines}")
+    format!("{PARAM_HELP}. In the preset standard they are:{lines}")
 }
 
 fn names() -> String {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::algorithm::AlgorithmOptions;
-use super::options::{self, DecoderOption, ResourceOptions};
+use super::options::{self, ReadOptions, ResourceOptions};
 use super::{Exit, console};
 use crate::bench::{Bench, bench};
 use crate::flow::{Cancel, Size};
@@ -40,7 +40,7 @@ pub struct BenchArguments {
     #[command(flatten)]
     resources: ResourceOptions,
     #[command(flatten)]
-    reading: DecoderOption,
+    reading: ReadOptions,
 }
 
 impl BenchArguments {
@@ -56,6 +56,7 @@ impl BenchArguments {
         }
         let mut job = Job::new(self.inputs, scratch.path());
         job.settings.flow = Some(method);
+        job.settings.sampling = self.reading.apply(job.settings.sampling);
         job.settings.sampling.resize = Resize::Exact(self.size);
         job.settings.sampling.frames = self.frames.map(|frames| frames as usize);
         (job.resources, job.inputs.decoder) =

@@ -140,7 +140,7 @@ impl Classic {
         };
         let (step, stride) = (self.step as isize, self.step.into());
         let sampling = Sampling { step, stride, resize, colour_first: true, ..Sampling::default() };
-        let flow = Some(self.tuning.apply(tool.method(self.algorithm))?);
+        let flow = Some(self.tuning.apply(tool.method(self.algorithm), "opencv2")?);
         let archive = (self.out == "zip").then_some(Archive::Zip);
         let storage = Storage { archive, ..Storage::default() };
         let mut job = Job::new([self.video], "");

@@ -7,7 +7,7 @@ use clap::{Args, Command};
 
 use super::algorithm::AlgorithmOptions;
 use super::extract::{self, FrameOptions};
-use super::options::{DecoderOption, ResourceOptions};
+use super::options::{ReadOptions, ResourceOptions};
 use crate::flow::Method;
 use crate::{DecoderChoice, Error, Job, Resources, Sampling};
 
@@ -29,11 +29,12 @@ struct VideoOptions {
     #[command(flatten)]
     frames: FrameOptions,
     #[command(flatten)]
-    reading: DecoderOption,
+    reading: ReadOptions,
 }
 
 pub fn video(arguments: Vec<OsString>) -> Result<(Sampling, DecoderChoice), Error> {
-    parse(arguments).map(|VideoOptions { frames, reading }| (frames.sampling(), reading.decoder))
+    parse(arguments)
+        .map(|VideoOptions { frames, reading }| (reading.apply(frames.sampling()), reading.decoder))
 }
 
 pub fn job(arguments: Vec<OsString>) -> Result<Job, Error> {

@@ -117,7 +117,7 @@ impl OpenMmLab {
         }
         let (step, is_list) = (self.step.unwrap_or(0), form::is_list(input));
         let method = self.algorithm.unwrap_or(Params::Tvl1(Tvl1Params::default()).into());
-        let method = self.tuning.apply(method)?;
+        let method = self.tuning.apply(method, "opencv4")?;
         let format = match self.save_type {
             SaveType::Png if step != 0 => Format::PackedPng,
             SaveType::H5 if step != 0 => Format::H5,

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::extract::Extraction;
 use crate::flow::Size;
-use crate::{DecoderChoice, Device, Job, Resources};
+use crate::{DecoderChoice, Device, Job, Levels, Resources, Sampling};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Resources")]
@@ -36,10 +36,23 @@ impl ResourceOptions {
 }
 
 #[derive(Debug, Args)]
-pub struct DecoderOption {
+pub struct ReadOptions {
     /// The library that reads the videos. The choice does not change the output
     #[arg(long, default_value = "auto", value_name = "NAME", help_heading = "Resources")]
     pub decoder: DecoderChoice,
+    /// Take what can be decoded of a damaged video, or pair images across a hole in their numbers
+    #[arg(long, help_heading = "Frames")]
+    salvage: bool,
+    /// The stored values that become black and white [default: for grey of over 8 bits, the range
+    /// that the video uses]
+    #[arg(long, value_name = "LOW:HIGH", help_heading = "Frames")]
+    levels: Option<Levels>,
+}
+
+impl ReadOptions {
+    pub fn apply(&self, sampling: Sampling) -> Sampling {
+        Sampling { salvage: self.salvage, levels: self.levels, ..sampling }
+    }
 }
 
 // These are the options that all three forms of the command line take.
@@ -58,7 +71,7 @@ pub struct JobOptions {
     #[command(flatten)]
     resources: ResourceOptions,
     #[command(flatten)]
-    reading: DecoderOption,
+    reading: ReadOptions,
     #[command(flatten)]
     reporting: ReportOptions,
 }
@@ -68,6 +81,7 @@ impl JobOptions {
     pub fn apply(self, mut job: Job, gpu: Option<usize>) -> Extraction {
         (job.strict, job.fsync, job.dry_run) = (self.strict, self.fsync, self.dry_run);
         (job.resources, job.inputs.decoder) = (self.resources.on_gpu(gpu), self.reading.decoder);
+        job.settings.sampling = self.reading.apply(job.settings.sampling);
         Extraction { job, reporting: self.reporting, note: None }
     }
 }

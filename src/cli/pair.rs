@@ -8,7 +8,7 @@ use clap::Args;
 use super::algorithm::AlgorithmOptions;
 use super::options::ResourceOptions;
 use super::{Exit, console, overwrite};
-use crate::flow::{Cancel, FieldKind, Flow, Frame, Pair, Size};
+use crate::flow::{Cancel, FieldKind, Flow, Pair, Size};
 use crate::output::Coding;
 use crate::output::coding::{StoredEntry, flo};
 use crate::preview::{FlowFile, write_flow};
@@ -41,7 +41,8 @@ impl PairArguments {
             let mut inputs = [&self.a, &self.b].into_iter().chain(&self.truth);
             inputs.try_for_each(|input| overwrite::spare_input(out, input))?;
         }
-        let pair = Pair { a: read(&self.a)?, b: read(&self.b)? };
+        let [a, b] = input::read_grey_pair([&self.a, &self.b])?.map(Arc::new);
+        let pair = Pair { a, b };
         let (size, other) = (pair.a.size(), pair.b.size());
         if size != other {
             let (a, b) = (shown(&self.a), shown(&self.b));
@@ -83,8 +84,4 @@ fn read_truth(path: &Path, size: Size) -> Result<Flow, VideoError> {
         return Err(VideoError::Other(format!("every pixel of {} is unknown", shown(path))));
     }
     Ok(truth)
-}
-
-fn read(path: &Path) -> Result<Arc<Frame>, VideoError> {
-    input::read_grey(path).map(Arc::new).map_err(VideoError::reading(path))
 }

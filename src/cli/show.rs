@@ -6,7 +6,7 @@ use clap::Args;
 use image::RgbImage;
 
 use super::algorithm::AlgorithmOptions;
-use super::options::{self, DecoderOption, ResourceOptions};
+use super::options::{self, ReadOptions, ResourceOptions};
 use super::{Exit, console, overwrite};
 use crate::flow::{Cancel, FieldKind, Size};
 use crate::input::find::is_frame;
@@ -46,7 +46,7 @@ pub struct ShowArguments {
     #[command(flatten)]
     resources: ResourceOptions,
     #[command(flatten)]
-    reading: DecoderOption,
+    reading: ReadOptions,
 }
 
 /// Which pairs are shown.
@@ -113,8 +113,10 @@ impl ShowArguments {
         let unreadable = |source| VideoError::Read { path: self.input.clone(), source };
         let kind = if self.images { InputKind::Images } else { InputKind::VideoFiles };
         let resize = self.size.map_or(Resize::Keep, Resize::Exact);
-        let (sampling, wanted) =
-            (Sampling { resize, ..Sampling::default() }, Wanted { grey: true, colour: true });
+        let (sampling, wanted) = (
+            self.reading.apply(Sampling { resize, ..Sampling::default() }),
+            Wanted { grey: true, colour: true },
+        );
         let mut options = ClipOptions { kind, decoder: self.reading.decoder, sampling, wanted };
         options.validate().map_err(Error::Usage)?;
         // The header's count may be wrong or missing, so the frames are counted.
@@ -123,7 +125,8 @@ impl ShowArguments {
         if choice.is_spread {
             clip.samples(cancel).try_for_each(|sample| sample.map(drop)).map_err(unreadable)?;
         }
-        let stride = choice.stride(clip.into_summary().frames.saturating_sub(1));
+        let whole = clip.into_summary();
+        let stride = choice.stride(whole.frames.saturating_sub(1));
         options.sampling.stride = stride;
         options.sampling.frames = Some((choice.count - 1) * stride + 2);
 
@@ -139,6 +142,9 @@ impl ShowArguments {
             let (Size { width, height }, rgb) = (frame.size(), frame.to_rgb());
             let rgb = rgb.map_err(InputError::from).map_err(unreadable)?;
             preview.add(&field.into_float(), RgbImage::from_raw(width as u32, height as u32, rgb));
+        }
+        if let Some(text) = whole.warning.or(samples.warning.take()) {
+            console::say(format_args!("warning: {}: {text}", shown(path)));
         }
         Ok(preview)
     }

@@ -28,7 +28,8 @@ pub use error::FlowError;
 use error::Result;
 pub use field::{Field, FieldKind, Flow, QuantisedFlow};
 pub use params::{
-    BroxParams, FarnebackParams, Method, ParamError, Params, Pyramid, Setting, Tvl1Params, Window,
+    BroxParams, FarnebackParams, Method, ParamError, Params, Pyramid, Setting, SkipOutside,
+    Tvl1Params, Window,
 };
 pub use plane::{Frame, Plane, Size};
 pub(crate) use warped::WarpedEngine;

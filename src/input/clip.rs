@@ -8,7 +8,7 @@ use super::decoder::{self, Decoder, DecoderChoice, OpenError, Request};
 use super::find::InputKind;
 use super::frame_rate::RateConverter;
 use super::sampling::Sampling;
-use super::{Frames, InputError, Result, Wanted};
+use super::{Frames, InputError, Levels, Result, Wanted};
 use crate::flow::{Cancel, Frame, Pair, Size};
 use crate::fork::delay_forks;
 use crate::picture::Picture;
@@ -55,8 +55,9 @@ pub struct ClipSummary {
     pub decoder: &'static str,
     /// The frames that were read, used or not.
     pub frames: usize,
-    /// What is doubtful about the video.
+    /// The damage that `--salvage` has passed over.
     pub warning: Option<String>,
+    pub levels: Option<Levels>,
 }
 
 pub struct Clip {
@@ -73,8 +74,13 @@ impl Clip {
     pub fn open(path: &Path, request: &mut Request) -> Result<Self, OpenError> {
         let (_forks, options) = (delay_forks(), request.options);
         let decoder = decoder::open(path, request)?;
+        let info = decoder.info();
         Ok(Self {
-            summary: ClipSummary { decoder: decoder.info().decoder, ..ClipSummary::default() },
+            summary: ClipSummary {
+                decoder: info.decoder,
+                levels: info.levels,
+                ..ClipSummary::default()
+            },
             decoder,
             rate_converter: options.sampling.fps.map(RateConverter::new),
             options: options.clone(),
@@ -109,7 +115,9 @@ impl Clip {
     }
 
     pub fn into_summary(self) -> ClipSummary {
-        self.summary
+        let count = counted(self.summary.frames, "frame");
+        let warning = self.decoder.damage().map(|damage| format!("{damage}; {count} taken"));
+        ClipSummary { warning, ..self.summary }
     }
 
     fn next(&mut self, cancel: &Cancel) -> Result<Option<Sample>> {
@@ -133,7 +141,6 @@ impl Clip {
                     return Ok(Some(Sample { pair, colour }));
                 }
             } else if !cancel.is_cancelled() {
-                self.summary.warning = self.decoder.finish()?;
                 self.end()?;
             }
         }

@@ -5,6 +5,7 @@ use opencv::core::{self, Mat, ToInputArray, ToOutputArray};
 use opencv::imgproc;
 use opencv::prelude::*;
 
+use super::Levels;
 use super::avx2::Resizer;
 use crate::flow::Size;
 use crate::picture::{Picture, size_of_mat};
@@ -48,10 +49,12 @@ impl Frames {
     }
 }
 
-/// Makes frames of one size from upright BGR pictures of any size.
+/// Makes frames of one size from upright pictures of any size, in BGR or 16-bit grey.
 pub struct FrameConverter {
     size: Size,
     colour_first: bool,
+    /// The stored values that become black and white, unless the whole range is used.
+    pub levels: Option<Levels>,
     /// With `colour_first`, the resized picture before it turns grey.
     resized_colour: Mat,
     /// Otherwise, the grey picture before it is resized.
@@ -63,12 +66,12 @@ pub struct FrameConverter {
 impl FrameConverter {
     pub fn new(size: Size, colour_first: bool) -> Self {
         let (resized_colour, full_grey, resizer) = Default::default();
-        Self { size, colour_first, resized_colour, full_grey, resizer }
+        Self { size, colour_first, levels: None, resized_colour, full_grey, resizer }
     }
 
     /// Another converter that makes the same frames, for another thread.
     pub fn duplicate(&self) -> Self {
-        Self::new(self.size, self.colour_first)
+        Self { levels: self.levels, ..Self::new(self.size, self.colour_first) }
     }
 
     pub fn size(&self) -> Size {
@@ -86,7 +89,8 @@ impl FrameConverter {
         wanted: Wanted,
         into: &mut Frames,
     ) -> opencv::Result<()> {
-        let from = size_of_mat(picture);
+        let (from, stretched) = (size_of_mat(picture), self.stretched(picture)?);
+        let picture = stretched.as_ref().unwrap_or(picture);
         if wanted.grey && self.resizes_in_colour(from) {
             resize(picture, &mut self.resized_colour, self.size)?;
             into.grey.resize(self.size.area(), 0);
@@ -98,6 +102,19 @@ impl FrameConverter {
             resize(picture, &mut into.colour.get_or_insert_default().0, self.size)?;
         }
         Ok(())
+    }
+
+    /// The picture in 8-bit BGR with its levels as black and white, unless it is that already.
+    fn stretched(&self, picture: &Mat) -> opencv::Result<Option<Mat>> {
+        let is_deep = picture.channels() == 1;
+        let whole = is_deep.then_some(Levels { low: 0, high: u16::MAX });
+        let Some(Levels { low, high }) = self.levels.or(whole) else { return Ok(None) };
+        let (gain, (mut bytes, mut bgr)) = (255.0 / f64::from(high - low), <(Mat, Mat)>::default());
+        picture.convert_to(&mut bytes, core::CV_8U, gain, -gain * f64::from(low))?;
+        if is_deep {
+            imgproc::cvt_color_def(&bytes, &mut bgr, imgproc::COLOR_GRAY2BGR)?;
+        }
+        Ok(Some(if is_deep { bgr } else { bytes }))
     }
 
     /// Whether a picture of this size is resized before it turns grey.

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::find::{InputKind, Pattern, frames_in};
 use super::images::ImageDecoder;
+use super::levels::{Histogram, Levels};
 use super::{ClipOptions, ffmpeg, opencv};
 use super::{FrameConverter, Frames, InputError, Result, Wanted};
 use crate::flow::{Cancel, Size};
@@ -26,14 +27,31 @@ pub trait Decoder: Send {
     /// The `wanted` frames of the kept picture.
     fn convert(&mut self, wanted: Wanted) -> Result<Frames>;
 
-    /// Judges the whole video after its last picture, and returns a warning if some is missing.
-    fn finish(&mut self) -> Result<Option<String>> {
-        Ok(None)
+    /// The first damage that was passed over under `--salvage`, as [`salvage`] has worded it.
+    fn damage(&self) -> Option<&str>;
+}
+
+const SALVAGED: &str = "salvaged: ";
+
+/// The warning about `damage` if the user `salvages` videos, and otherwise the error.
+pub fn salvage(damage: String, salvages: bool) -> Result<String> {
+    match salvages {
+        true => Ok(format!("{SALVAGED}{damage}")),
+        false => Err(InputError::Unusable(format!("{damage}. --salvage takes what is there"))),
     }
 }
 
-/// When a picture is shown, in seconds, if the file says so.
-pub type Timestamp = Option<f64>;
+/// Whether a record's warning says that its video is damaged, in the words of any release.
+pub fn is_salvaged(warning: &str) -> bool {
+    warning.starts_with(SALVAGED) || warning.contains("; the file is cut short")
+}
+
+/// When a picture is shown and for how long, in seconds, as far as the file says so.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Timestamp {
+    pub start: Option<f64>,
+    pub duration: Option<f64>,
+}
 
 /// What is known of a video once it is open.
 #[derive(Clone, Copy)]
@@ -46,6 +64,36 @@ pub struct VideoInfo {
     pub expected_frames: usize,
     /// The usual time from one picture to the next.
     pub frame_seconds: f64,
+    /// The time from which `--fps` counts its frames.
+    pub start_seconds: f64,
+    /// The unit of the container's timestamps.
+    pub tick_seconds: f64,
+    /// Whether the container's clock may jump without any time passing, as in a broadcast.
+    pub may_jump: bool,
+    /// The stored values that become black and white, unless the whole range is used.
+    pub levels: Option<Levels>,
+}
+
+impl VideoInfo {
+    /// For a video whose steady clock starts at 0.
+    pub fn new(
+        decoder: &'static str,
+        converter: &FrameConverter,
+        expected_frames: usize,
+        fps: f64,
+    ) -> Self {
+        let (size, levels, frame_seconds) = (converter.size(), converter.levels, 1.0 / fps);
+        Self {
+            decoder,
+            size,
+            expected_frames,
+            frame_seconds,
+            start_seconds: 0.0,
+            tick_seconds: frame_seconds,
+            may_jump: false,
+            levels,
+        }
+    }
 }
 
 /// The frame rate of a video that states none, as in FFmpeg.
@@ -82,6 +130,7 @@ pub fn open(path: &Path, request: &mut Request) -> Result<Box<dyn Decoder>, Open
 /// What a decoder is opened with: how to read, and the threads and the memory that it may use.
 pub struct Request<'a> {
     pub options: &'a ClipOptions,
+    pub cancel: Cancel,
     /// The threads within one codec.
     pub codec_threads: usize,
     /// The threads, and the bytes in all, for decoding parts of the video in parallel.
@@ -96,19 +145,50 @@ impl<'a> Request<'a> {
     /// For one thread, and no limit on the memory.
     pub fn unlimited(options: &'a ClipOptions) -> Self {
         let reserve = Box::new(|_| true);
-        Self { options, codec_threads: 1, parallel: (1, 0), reserve, reserved: 0 }
+        Self {
+            options,
+            cancel: Cancel::default(),
+            codec_threads: 1,
+            parallel: (1, 0),
+            reserve,
+            reserved: 0,
+        }
     }
 
     /// Checks the size of the frames, reserves the memory, and returns the converter for upright
-    /// pictures of size `shown`. A decoder calls this before it takes its own `bytes`, and
-    /// again if it learns better figures.
-    pub fn prepare(&mut self, shown: Size, bytes: usize) -> Result<FrameConverter, OpenError> {
+    /// pictures of size `shown`, whose pixels are `aspect` times as wide as high. A decoder calls
+    /// this before it takes its own `bytes`, and again if it learns better figures.
+    pub fn prepare(
+        &mut self,
+        shown: Size,
+        aspect: f64,
+        bytes: usize,
+    ) -> Result<FrameConverter, OpenError> {
         let sampling = &self.options.sampling;
-        let size = checked(sampling.resize.apply(shown))?;
+        let size = checked(sampling.resize.apply(shown, aspect))?;
         // The clip holds the first frame of each pair until the second one comes.
         self.reserved = (self.options.span() / sampling.stride + 1) * size.area();
         self.reserve_more(bytes)?;
         Ok(FrameConverter::new(size, sampling.colour_first))
+    }
+
+    /// The user's levels, or for grey of over 8 `bits` those that all frames need. `count` adds
+    /// every frame to the histogram.
+    pub fn levels(
+        &self,
+        bits: Option<u32>,
+        count: impl FnOnce(&mut Histogram) -> Result<()>,
+    ) -> Result<Option<Levels>> {
+        match (self.options.sampling.levels, bits) {
+            (Some(Levels { high: 256.., .. }), None) => {
+                Err(InputError::unusable("--levels above 255 needs grey frames of over 8 bits"))
+            }
+            (None, Some(bits)) => {
+                let mut histogram = Histogram::new();
+                count(&mut histogram).map(|()| histogram.levels(bits))
+            }
+            (given, _) => Ok(given),
+        }
     }
 
     /// Adds `bytes` to what is reserved.

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::Levels;
 use crate::flow::Size;
 use crate::limits::{MAX_PIXELS, MAX_SIDE, checked};
 
@@ -26,12 +27,29 @@ pub struct Sampling {
     pub resize: Resize,
     /// Resize in colour and then turn grey, instead of the other way round.
     pub(crate) colour_first: bool,
+    /// The stored values that become black and white. Without them, grey frames of over 8 bits
+    /// that use little of their range get the range that the whole video uses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub levels: Option<Levels>,
+    /// Take what can be decoded of a damaged video, instead of failing. Whole videos give the same
+    /// files either way, so this is no part of a record's settings.
+    #[serde(skip)]
+    pub salvage: bool,
 }
 
 impl Default for Sampling {
     fn default() -> Self {
         let resize = Resize::Keep;
-        Self { step: 1, stride: 1, fps: None, frames: None, resize, colour_first: false }
+        Self {
+            step: 1,
+            stride: 1,
+            fps: None,
+            frames: None,
+            resize,
+            colour_first: false,
+            levels: None,
+            salvage: false,
+        }
     }
 }
 
@@ -46,6 +64,9 @@ impl Sampling {
         }
         if let Some(fps) = self.fps.filter(|&fps| !(fps > 0.0 && fps <= MAX_FPS)) {
             return Err(format!("the frame rate must be above 0 and at most {MAX_FPS}, not {fps}"));
+        }
+        if self.levels.is_some_and(|levels| levels.low >= levels.high) {
+            return Err("the low level must be below the high one".into());
         }
         let size = match self.resize {
             Resize::Keep => return Ok(()),
@@ -89,22 +110,26 @@ pub enum Resize {
 }
 
 impl Resize {
-    pub(crate) fn apply(self, shown: Size) -> Size {
-        let short = shown.width.min(shown.height);
+    /// For frames of size `stored` whose pixels are `aspect` times as wide as high. A resize that
+    /// keeps the shape keeps the displayed one.
+    pub(crate) fn apply(self, stored: Size, aspect: f64) -> Size {
+        let (width, height) = (stored.width as f64 * aspect, stored.height as f64);
         let (from, to) = match self {
-            Self::Keep => return shown,
+            Self::Keep => return stored,
             Self::Exact(size) => return size,
-            Self::ShortSide(side) => (short, side),
-            Self::ShortSideAtMost(side) => (short, side.min(short)),
-            Self::Width(width) => (shown.width, width),
-            Self::Height(height) => (shown.height, height),
+            Self::ShortSideAtMost(side) if side >= stored.width.min(stored.height) => {
+                return stored;
+            }
+            Self::ShortSide(side) | Self::ShortSideAtMost(side) => (width.min(height), side),
+            Self::Width(side) => (width, side),
+            Self::Height(side) => (height, side),
         };
-        let scale = |side: usize| ((side * to + from / 2) / from).max(1);
-        Size::new(scale(shown.width), scale(shown.height))
+        let scale = |side: f64| ((side * to as f64 / from).round() as usize).max(1);
+        Size::new(scale(width), scale(height))
     }
 
     /// The size that a common video would get, if the setting decides it.
     pub(crate) fn typical(self) -> Option<Size> {
-        (self != Self::Keep).then(|| self.apply(Size::new(1920, 1080)))
+        (self != Self::Keep).then(|| self.apply(Size::new(1920, 1080), 1.0))
     }
 }

@@ -95,7 +95,9 @@ impl<'a, S: Sink> DecodeWorker<'a, S> {
             // With few videos left, each gets its part of the cores and of the memory.
             let left = self.run.videos_left();
             let parallel = (threads / left, budget.decoders.capacity() / left);
-            let mut request = Request { options, codec_threads, parallel, reserve, reserved: 0 };
+            let cancel = self.run.stop.clone();
+            let mut request =
+                Request { options, cancel, codec_threads, parallel, reserve, reserved: 0 };
             match self.run.clocks.decode.time(|| Clip::open(path, &mut request)) {
                 Ok(clip) => {
                     self.guess = request.reserved;

@@ -10,8 +10,8 @@ use crate::error::{Error, Result, VideoError};
 use crate::files::Identity;
 use crate::flow::Size;
 use crate::fork::delay_forks;
-use crate::input::ClipSummary;
 use crate::input::find::Video;
+use crate::input::{ClipSummary, is_salvaged};
 use crate::job::Job;
 use crate::output::coding::Encoded;
 use crate::output::store::{Claim, Destination, Finished, Record, StagedFiles, record};
@@ -82,9 +82,11 @@ impl FileSink<'_> {
     /// Whether the video needs no decoding, in which case it gets its report.
     fn report_if_no_work(&self, video: &Video, identity: &Identity) -> Result<bool, VideoError> {
         let Job { force, strict, dry_run, .. } = *self.job;
+        let salvages = self.job.settings.sampling.salvage;
+        let is_accepted = |warning: &String| !strict && (salvages || !is_salvaged(warning));
         let state = if force { None } else { self.destination.finished(&video.name, identity)? };
         self.report(match state {
-            Some(Finished::Recorded(record)) if !strict || record.warnings.is_empty() => {
+            Some(Finished::Recorded(record)) if record.warnings.iter().all(is_accepted) => {
                 VideoReport::of_record(video, Status::Skipped, *record)
             }
             Some(Finished::Marked) => VideoReport::new(video, Status::Skipped),
@@ -172,6 +174,7 @@ impl<'a> Sink for FileSink<'a> {
             samples: files.written,
             pairs: self.job.settings.flow.map_or(0, |_| files.written),
             warnings: summary.warning.into_iter().collect(),
+            levels: summary.levels.map(|levels| [levels.low, levels.high]),
             motion,
             series,
         };

@@ -19,6 +19,9 @@ crate::trials![
     truth_gives_the_mean_error_of_the_known_pixels,
     a_truth_that_does_not_fit_is_refused,
     deep_presets_follow_100_pixels,
+    the_default_finds_a_fast_pan_at_every_size,
+    the_default_finds_a_fast_pan_at_every_size_on_a_gpu: Gpu,
+    each_form_has_the_preset_of_the_tool_that_it_replaces,
     brox_agrees_with_openmmlab: Data,
     brox_agrees_with_openmmlab_on_a_gpu: Data & Gpu,
     presets_reach_their_errors_on_middlebury: Data,
@@ -57,7 +60,8 @@ fn a_preset_is_its_parameters_and_the_last_value_wins() {
         let all: Vec<_> = settings.map(|s| format!("--param {}={}", s.name, s.value)).collect();
         let preset = flow(&format!("--preset {name}"));
         assert!(flow(&format!("--param warps=1 {} --preset fast", all.join(" "))) == preset);
-        assert!(!seen.contains(&preset), "{name} gives the flow of another preset");
+        // In small frames, `opencv2` is the same as `standard`.
+        assert_eq!(seen.contains(&preset), name == "opencv2", "{name}");
         seen.push(preset);
     }
     assert!(flow("") == seen[0]);
@@ -72,7 +76,7 @@ fn wrong_names_and_values_are_refused_with_the_right_ones() {
         ("tvl1", "--param lambda=nan", "lambda cannot be 'nan'"),
         ("farn", "--param window=round", "Use one of: box, gaussian"),
         ("farn", "--param iterations", "expected NAME=VALUE"),
-        ("tvl1", "--preset best", "Use one of: opencv4, opencv2, accurate, fast"),
+        ("tvl1", "--preset best", "Use one of: standard, opencv4, opencv2, accurate, fast"),
         ("farn", "--preset fast", "farneback has no preset 'fast'"),
     ] {
         for form in ["extract v.y4m -o out -a", "pair a b -o f.flo -a", "bench -a", "-f v.y4m -t"] {
@@ -90,7 +94,7 @@ fn another_parameter_preset_or_warp_redoes_a_video() {
         run(options).counts(1, 0, 0);
         run(options).counts(0, 1, 0);
     }
-    run("--preset opencv4 --param tau=0.250").counts(0, 1, 0);
+    run("--preset standard --param tau=0.250").counts(0, 1, 0);
 }
 
 fn the_classic_form_takes_presets_and_parameters() {
@@ -197,6 +201,65 @@ fn deep_presets_follow_100_pixels() {
         let line = format!("pair a.png b.png --truth t.flo --preset {preset}");
         let error = printed_error(scratch.run(&line));
         assert!(error < 1.0, "{preset} is off by {error} px");
+    }
+}
+
+/// Seeded noise with detail from a few pixels to a few dozen, seen from `left`.
+fn write_noise(path: &Path, size: Size, left: usize) {
+    let corner = |x: usize, y: usize| fastrand::Rng::with_seed((x << 32 | y) as u64).f32();
+    let layer = |x: usize, y: usize, cell: usize| {
+        let [(i, s), (j, t)] = [x, y].map(|at| (at / cell, (at % cell) as f32 / cell as f32));
+        let row = |j| corner(i, j) * (1.0 - s) + corner(i + 1, j) * s;
+        row(j) * (1.0 - t) + row(j + 1) * t
+    };
+    let grey = |x: u32, y: u32| [4, 11, 29].map(|cell| layer(x as usize + left, y as usize, cell));
+    let pixel = |x, y| image::Luma([(85.0 * grey(x, y).iter().sum::<f32>()) as u8]);
+    image::GrayImage::from_fn(size.width as u32, size.height as u32, pixel).save(path).unwrap();
+}
+
+/// The pan is 8% of the shorter side. Pixels that leave the frame have no true flow.
+fn check_fast_pan(device: &str) {
+    let scratch = Scratch::new();
+    for (width, height) in [(340, 256), (1280, 720), (1920, 1080), (3840, 2160)] {
+        let (size, shift) = (Size::new(width, height), height * 8 / 100);
+        write_noise(&scratch.path("a.png"), size, shift);
+        write_noise(&scratch.path("b.png"), size, 0);
+        let truth = |i| [if i % width < width - shift { shift as f32 } else { f32::NAN }, 0.0];
+        scratch.write("t.flo", flo(size, truth));
+        let line = format!("pair a.png b.png --truth t.flo --device {device}");
+        let error = printed_error(scratch.run(&line));
+        println!("a pan of {shift} px at {size} is off by {error} px");
+        assert!(error < 0.5);
+    }
+}
+
+fn the_default_finds_a_fast_pan_at_every_size() {
+    check_fast_pan("cpu");
+}
+
+fn the_default_finds_a_fast_pan_at_every_size_on_a_gpu() {
+    check_fast_pan("cuda");
+}
+
+fn each_form_has_the_preset_of_the_tool_that_it_replaces() {
+    let scratch = Scratch::new();
+    scratch.clip("v.y4m", &Clip::panning(2, Size::new(520, 520)));
+    let forms = [
+        ("extract v.y4m -o OUT --first 0", "standard"),
+        ("-f v.y4m -t 1 -x OUT/v/flow_x -y OUT/v/flow_y -i OUT/img", "opencv2"),
+        ("v.y4m -s=1 -o=OUT", "opencv4"),
+    ];
+    for (index, (line, default)) in forms.into_iter().enumerate() {
+        let flow = |preset: Option<&str>| {
+            let out = format!("{index}{}", preset.unwrap_or_default());
+            let option = preset.map(|name| format!("--preset {name}")).unwrap_or_default();
+            scratch.run(&format!("{} {option}", line.replace("OUT", &out))).succeeds();
+            scratch.tree(&format!("{out}/v"))
+        };
+        let unnamed = flow(None);
+        for preset in ["standard", "opencv2", "opencv4"] {
+            assert_eq!(flow(Some(preset)) == unnamed, preset == default, "{line}, {preset}");
+        }
     }
 }
 

@@ -140,7 +140,7 @@ fn a_pattern_with_a_missing_or_bad_image_fails() {
         fails(message);
     }
     fs::remove_file(scratch.path("v/03.jpg")).unwrap();
-    fails("03.jpg is missing");
+    fails("number 3 is missing between 02.jpg and 04.jpg");
 }
 
 fn a_patterns_images_are_never_written_over() {

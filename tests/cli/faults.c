@@ -1,5 +1,6 @@
 // Preloaded into the program: the FAULT_AT-th change to the file system fails as on a full disk,
 // or, with FAULT_KILLS set, kills the process. Either way "fault injected" goes to standard error.
+// Likewise, the FAULT_AT_READ-th read of a file of over 4 KiB fails as on a bad disk.
 
 #define _GNU_SOURCE
 #include <errno.h>
@@ -19,6 +20,24 @@ static bool fails(void) {
     if (getenv("FAULT_KILLS")) kill(getpid(), SIGKILL);
     errno = ENOSPC;
     return true;
+}
+
+static bool read_fails(int file) {
+    static _Atomic int reads;
+    struct stat kind;
+    const char *at = getenv("FAULT_AT_READ");
+    if (!at || fstat(file, &kind) != 0 || kind.st_size <= 4096 || ++reads != atoi(at)) return false;
+    syscall(SYS_write, STDERR_FILENO, "fault injected\n", 15);
+    errno = EIO;
+    return true;
+}
+
+ssize_t read(int file, void *bytes, size_t count) {
+    return read_fails(file) ? -1 : syscall(SYS_read, file, bytes, count);
+}
+
+ssize_t pread64(int file, void *bytes, size_t count, off64_t offset) {
+    return read_fails(file) ? -1 : syscall(SYS_pread64, file, bytes, count, offset);
 }
 
 ssize_t write(int file, const void *bytes, size_t count) {

@@ -1,6 +1,6 @@
 //! Kills, signals and full disks: a video is complete or absent, and a rerun mends everything.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
@@ -80,10 +80,7 @@ enum Fault {
 /// Runs `line` with a fault at its first write, then at its second, and so on, each time from the
 /// folder `out` as it is now. `check` looks at what each run has left.
 fn at_every_write(scratch: &Scratch, line: &str, fault: Fault, check: impl Fn()) {
-    let library = scratch.path("faults.so");
-    let mut compile = Command::new("cc");
-    compile.args(["-shared", "-fPIC", "tests/cli/faults.c", "-o"]).arg(&library);
-    assert!(compile.status().unwrap().success());
+    let library = build_library(scratch);
     let before = if scratch.has("out") { scratch.tree("out") } else { Tree::new() };
     for number in 1.. {
         let mut command = scratch.command(line);
@@ -187,4 +184,12 @@ fn sigint_and_sigterm_stop_cleanly() {
         assert_eq!(scratch.names("out"), [".denseflow"]);
         assert!(!has_staged());
     }
+}
+
+/// Compiles `faults.c`, for `LD_PRELOAD`.
+pub fn build_library(scratch: &Scratch) -> PathBuf {
+    let (library, mut compile) = (scratch.path("faults.so"), Command::new("cc"));
+    compile.args(["-shared", "-fPIC", "tests/cli/faults.c", "-o"]).arg(&library);
+    assert!(compile.status().unwrap().success());
+    library
 }

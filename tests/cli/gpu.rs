@@ -18,7 +18,7 @@ pub fn trials() -> Vec<libtest_mimic::Trial> {
         trial("gpu_agrees_on_cricket", || real::check_cricket("cuda"), &[Need::Gpu, Need::Data]),
         trial(
             "gpu_takes_odd_videos",
-            || real::check_odd("--device cuda -b 1000"),
+            || real::check_odd("--device cuda"),
             &[Need::Gpu, Need::Data],
         ),
     ]

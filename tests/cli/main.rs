@@ -8,11 +8,13 @@ mod algorithms;
 mod classic;
 mod clips;
 mod commands;
+mod damage;
 mod decoders;
 mod errors;
 mod extract;
 mod faults;
 mod folders;
+mod frames;
 mod gpu;
 mod index;
 mod library;
@@ -96,11 +98,13 @@ fn main() -> std::process::ExitCode {
         algorithms::trials,
         classic::trials,
         commands::trials,
+        damage::trials,
         decoders::trials,
         errors::trials,
         extract::trials,
         faults::trials,
         folders::trials,
+        frames::trials,
         gpu::trials,
         index::trials,
         library::trials,

@@ -11,14 +11,16 @@ crate::trials![
     cricket_agrees_with_opencvs_cuda_flow: Data,
     odd_videos_give_their_frames_and_sizes: Data,
     phone_videos_are_upright: Data & Ffmpeg,
-    a_cut_download_is_written_with_a_warning: Data,
+    every_ucf_clip_is_whole: Data,
 ];
 
 const CRICKET: &str = "ucf/v_CricketShot_g04_c01.avi";
 
 pub fn check_cricket(device: &str) {
     let scratch = Scratch::new();
-    scratch.run_with(&format!("extract -o out --device {device}"), data(CRICKET)).succeeds();
+    scratch
+        .run_with(&format!("extract -o out --preset opencv4 --device {device}"), data(CRICKET))
+        .succeeds();
     let folder = scratch.path("out/v_CricketShot_g04_c01");
     assert_eq!(scratch.names(&folder), numbered(&["flow_x", "flow_y"], 79));
     assert_agrees_with_openmmlab(&folder, "flow_", "cricket-tvl1-b20", 79);
@@ -41,7 +43,7 @@ fn cricket_agrees_with_opencvs_cuda_flow() {
 /// Runs all odd videos at their own sizes. `options` may thin out the pairs.
 pub fn check_odd(options: &str) {
     let scratch = Scratch::new();
-    let mut command = scratch.extract_command(&format!("-o out --report report {options}"));
+    let mut command = scratch.extract_command(&format!("-o out --report report -b 1000 {options}"));
     crate::scratch::Outcome::of(command.arg(data("odd"))).exits(1).never_says("warning");
     let report = scratch.report("report");
     let expected = fs::read_to_string(data("odd/expected.tsv")).unwrap();
@@ -72,20 +74,8 @@ fn phone_videos_are_upright() {
     }
 }
 
-fn a_cut_download_is_written_with_a_warning() {
+fn every_ucf_clip_is_whole() {
     let scratch = Scratch::new();
-    let whole = fs::read(data(CRICKET)).unwrap();
-    scratch.write("cut.avi", &whole[..whole.len() / 3]);
-    let line = "cut.avi -o out --size 40x30 --report report";
-    scratch.extract(&format!("{line} --strict")).counts(0, 0, 1).says("of the 80 frames");
-    assert!(!scratch.has("out/cut"));
-
-    let outcome = scratch.extract(line).counts(1, 0, 0);
-    let video = &scratch.report("report")["cut"];
-    let frames = video["frames"].as_u64().unwrap() as usize;
-    let warning = format!("only {frames} of the 80 frames");
-    outcome.says(&format!("warning: cut.avi: {warning}"));
-    assert!(video["warnings"][0].as_str().unwrap().contains(&warning));
-    assert_eq!(scratch.names("out/cut"), numbered(&["flow_x", "flow_y"], frames - 1));
-    scratch.extract(&format!("{line} --strict")).counts(0, 0, 1);
+    let mut command = scratch.extract_command("-o out --no-flow --size 8x8 --archive tar --strict");
+    crate::scratch::Outcome::of(command.arg(data("ucf"))).counts(11, 0, 0).says("1,858 frames");
 }

@@ -97,7 +97,7 @@ fn a_record_of_version_1_still_counts() {
     for name in numbered(&["flow_x", "flow_y"], 3) {
         scratch.write(format!("out/a/{name}"), "a JPEG");
     }
-    scratch.extract("a.y4m -o out -a tvl1").counts(0, 1, 0);
+    scratch.extract("a.y4m -o out -a tvl1 --preset opencv4").counts(0, 1, 0);
     assert_eq!(scratch.run("index out").succeeds().stdout, "a 3 0\n");
 }
 

@@ -102,6 +102,13 @@ impl Scratch {
         assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
     }
 
+    /// The errors that `ffmpeg` prints while it decodes a file.
+    pub fn ffmpeg_complaints(&self, file: &str) -> String {
+        let mut command = Command::new("ffmpeg");
+        command.args(["-nostdin", "-v", "error", "-i", file, "-f", "null", "-"]);
+        String::from_utf8_lossy(&command.current_dir(self.0.path()).output().unwrap().stderr).into()
+    }
+
     /// The sorted names in a folder.
     pub fn names(&self, relative: impl AsRef<Path>) -> Vec<String> {
         let entries = fs::read_dir(self.path(relative)).unwrap();

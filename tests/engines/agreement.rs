@@ -1,4 +1,4 @@
-//! Whole solves with the default parameters, against the flow of OpenCV 4.14's CUDA code.
+//! Whole solves against the flow of OpenCV's CUDA code, of versions 4.14 and 2.4.10.
 
 use std::path::PathBuf;
 
@@ -21,8 +21,9 @@ const REAL: [&str; 7] = [
 
 /// OpenCV's file, and the largest mean end-point distance from it in pixels. On hard pairs TV-L1
 /// and Brox amplify rounding.
-fn expectation(algorithm: &str, pair: &str) -> (&'static str, f64) {
+fn expectation(algorithm: &str, preset: &str, pair: &str) -> (&'static str, f64) {
     match (algorithm, pair) {
+        ("tvl1", _) if preset != "opencv4" => ("tvl1-opencv2.flo", 0.01),
         ("tvl1", "archery_340x256" | "biking_340x256" | "diving_101x77") => ("tvl1.flo", 0.06),
         ("tvl1", _) => ("tvl1.flo", 0.005),
         ("farneback", _) => ("farn.flo", 0.002),
@@ -39,15 +40,20 @@ pub fn trials(backend: Backend) -> Vec<Trial> {
     let real = REAL.map(|name| (name, shared.clone()));
     let mut trials = Vec::new();
     for (pair, parent) in generated.into_iter().chain(real) {
-        for params in Params::defaults() {
-            let name = format!("{}::{}::agrees_with_opencv::{pair}", backend.name(), params.name());
+        let older =
+            ["opencv2", "standard"].map(|preset| (Params::Tvl1(Default::default()), preset));
+        let older = older.into_iter().filter(|_| REAL.contains(&pair));
+        for (params, preset) in Params::defaults().into_iter().map(|p| (p, "opencv4")).chain(older)
+        {
+            let (params, engine) = (params.preset(preset).unwrap(), backend.name());
+            let name = format!("{engine}::{}::{preset}_agrees_with_opencv::{pair}", params.name());
             let folder = parent.as_ref().map(|parent| parent.join(pair));
             trials.push(crate::trial(
                 name.clone(),
                 backend.is_present() && folder.is_some(),
                 move || {
                     let (folder, (file, limit)) =
-                        (folder.unwrap(), expectation(params.name(), pair));
+                        (folder.unwrap(), expectation(params.name(), preset, pair));
                     let flow = backend.engine(params).flow(&read_pair(&folder)).unwrap();
                     let distance = flow.mean_distance(&read_flow(&folder.join(file)));
                     assert!(distance <= limit, "{name}: {distance} px, over the limit of {limit}");

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use denseflow::flow::{
     Cancel, Engine, Field, FieldKind, Flow, FlowError, Frame, Pair, Params, Plane, Pyramid, Size,
-    Window,
+    SkipOutside, Window,
 };
 use fastrand::Rng;
 use libtest_mimic::Trial;
@@ -64,7 +64,8 @@ fn randomised(params: Params, rng: &mut Rng) -> Params {
             p.epsilon = rng.choice([0.0, 0.03, 0.3]).unwrap();
             p.pyramid = rng.choice([Pyramid::Plain, Pyramid::Halving, Pyramid::Smooth]).unwrap();
             (p.scales, p.min_side, p.finest_level) = (rng.usize(1..=3), 4, rng.usize(..=1));
-            (p.median, p.skip_outside) = (rng.choice([1, 3, 5]).unwrap(), rng.bool());
+            p.median = rng.choice([1, 3, 5]).unwrap();
+            p.skip_outside = rng.choice([SkipOutside::Never, SkipOutside::Always]).unwrap();
         }
         Params::Farneback(p) => {
             (p.scale_step, p.poly_sigma) = (0.46 + 0.49 * rng.f64(), 1.0 + rng.f64());

@@ -69,7 +69,11 @@ fn tvl1_steps_match_the_reference() {
             min_side: rng.usize(4..=16),
             finest_level: rng.usize(0..=2),
             median: rng.choice([1, 3, 5]).unwrap(),
-            skip_outside: rng.bool(),
+            skip_outside: if rng.bool() {
+                crate::flow::SkipOutside::Always
+            } else {
+                crate::flow::SkipOutside::Never
+            },
         };
         let size = random_size(&mut rng);
         assert_close(Params::Tvl1(params), &random_pair(&mut rng, size), 1e-3);

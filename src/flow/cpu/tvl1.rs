@@ -38,7 +38,7 @@ impl CpuTvl1 {
 
     fn solve_level(&mut self, frames: [&SimdImage; 2], cancel: &Cancel) -> Result<()> {
         self.fields.start_level(cancel)?;
-        let skip = self.params.skip_outside;
+        let skip = self.params.skips_outside(self.sizes[0]);
         for _ in 0..self.params.warps {
             let Tvl1Fields { flow, data, .. } = &mut self.fields;
             for y in 0..flow.size().height {

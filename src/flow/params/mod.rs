@@ -1,5 +1,4 @@
-//! The algorithms' parameters, and the pyramids that follow from them. The defaults are those of
-//! OpenCV 4's CUDA implementations.
+//! The algorithms' parameters, and the pyramids that follow from them.
 
 mod brox;
 mod farneback;
@@ -8,7 +7,7 @@ mod named;
 mod presets;
 mod tvl1;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub use self::brox::BroxParams;
 pub(crate) use self::brox::ResizeTaps;
@@ -16,10 +15,10 @@ pub(crate) use self::farneback::FarnebackLevel;
 pub use self::farneback::{FarnebackParams, Window};
 pub use self::method::Method;
 pub use self::named::{ParamError, Setting};
-pub use self::tvl1::{Pyramid, Tvl1Params};
+pub use self::tvl1::{Pyramid, SkipOutside, Tvl1Params};
 
 /// An algorithm with its parameters.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(tag = "algorithm", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Params {

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Params, Pyramid, Window};
+use super::{Params, Pyramid, SkipOutside, Window};
 
 /// A parameter, a value or a preset that an algorithm does not have.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -83,7 +83,8 @@ fn count(field: &mut usize, range: RangeInclusive<usize>) -> Box<dyn Slot + '_> 
 const SCALE_STEPS: RangeInclusive<f64> = 0.25..=0.95;
 const PYRAMIDS: &[(&str, Pyramid)] =
     &[("plain", Pyramid::Plain), ("halving", Pyramid::Halving), ("smooth", Pyramid::Smooth)];
-const BOOLEANS: &[(&str, bool)] = &[("false", false), ("true", true)];
+const SKIPS: &[(&str, SkipOutside)] =
+    &[("false", SkipOutside::Never), ("large", SkipOutside::Large), ("true", SkipOutside::Always)];
 const WINDOWS: &[(&str, Window)] = &[("box", Window::Box), ("gaussian", Window::Gaussian)];
 
 /// The widest filter that the CUDA kernels of Farneback hold in shared memory.
@@ -105,7 +106,7 @@ impl Params {
                 ("epsilon", real(&mut p.epsilon, 0.0..=1.0)),
                 ("iterations", count(&mut p.iterations, 1..=10_000)),
                 ("median", Box::new(ChoiceSlot(&mut p.median, &[("1", 1), ("3", 3), ("5", 5)]))),
-                ("skip_outside", Box::new(ChoiceSlot(&mut p.skip_outside, BOOLEANS))),
+                ("skip_outside", Box::new(ChoiceSlot(&mut p.skip_outside, SKIPS))),
             ],
             Self::Farneback(p) => vec![
                 ("levels", count(&mut p.levels, 0..=99)),

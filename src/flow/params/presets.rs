@@ -1,6 +1,6 @@
 //! Named sets of parameters. `docs/algorithms.md` has their errors.
 
-use super::{ParamError, Params, Pyramid, Tvl1Params};
+use super::{ParamError, Params, Pyramid, SkipOutside, Tvl1Params};
 
 impl Params {
     /// This algorithm's presets, by name. The first is the default.
@@ -12,8 +12,8 @@ impl Params {
             Self::Farneback(_) => Self::Farneback(Default::default()),
             Self::Brox(_) => Self::Brox(Default::default()),
         };
-        // The earlier tools give these the same parameters with either version of OpenCV.
-        vec![("opencv4", default), ("opencv2", default)]
+        // The older tools give these the same parameters with either version of OpenCV.
+        vec![("standard", default), ("opencv4", default), ("opencv2", default)]
     }
 
     /// The parameters of this algorithm's preset `name`.
@@ -28,9 +28,10 @@ impl Params {
     }
 }
 
-fn tvl1_presets() -> [(&'static str, Tvl1Params); 4] {
-    let opencv4 = Tvl1Params::default();
-    let opencv2 = Tvl1Params { pyramid: Pyramid::Halving, scale_step: 0.5, ..opencv4 };
+fn tvl1_presets() -> [(&'static str, Tvl1Params); 5] {
+    let standard = Tvl1Params::default();
+    let opencv2 = Tvl1Params { scales: 5, skip_outside: SkipOutside::Never, ..standard };
+    let opencv4 = Tvl1Params { pyramid: Pyramid::Plain, scale_step: 0.8, ..opencv2 };
     // A level of a few pixels is what finds motion of a third of the frame.
     let deep = Tvl1Params {
         lambda: 0.3,
@@ -38,7 +39,7 @@ fn tvl1_presets() -> [(&'static str, Tvl1Params); 4] {
         scales: 100,
         epsilon: 0.0,
         median: 5,
-        skip_outside: true,
+        skip_outside: SkipOutside::Always,
         ..opencv4
     };
     let accurate = Tvl1Params { min_side: 5, iterations: 40, ..deep };
@@ -52,7 +53,13 @@ fn tvl1_presets() -> [(&'static str, Tvl1Params); 4] {
         iterations: 20,
         ..deep
     };
-    [("opencv4", opencv4), ("opencv2", opencv2), ("accurate", accurate), ("fast", fast)]
+    [
+        ("standard", standard),
+        ("opencv4", opencv4),
+        ("opencv2", opencv2),
+        ("accurate", accurate),
+        ("fast", fast),
+    ]
 }
 
 #[cfg(test)]
@@ -62,7 +69,7 @@ mod tests {
     #[test]
     fn presets_are_in_range_and_start_with_the_default() {
         for params in Params::defaults() {
-            assert_eq!(params.presets()[0], ("opencv4", params));
+            assert_eq!(params.presets()[0], ("standard", params));
             for (name, preset) in params.presets() {
                 assert_eq!((preset.validate(), params.preset(name)), (Ok(()), Ok(preset)));
             }
@@ -72,6 +79,6 @@ mod tests {
     #[test]
     fn a_preset_of_another_algorithm_is_refused_with_the_valid_ones() {
         let message = Params::Brox(Default::default()).preset("fast").unwrap_err().to_string();
-        assert_eq!(message, "brox has no preset 'fast'. Use one of: opencv4, opencv2");
+        assert_eq!(message, "brox has no preset 'fast'. Use one of: standard, opencv4, opencv2");
     }
 }

@@ -1,12 +1,12 @@
 //! The parameters of TV-L1, and its pyramid.
 
-use serde::{Deserialize, Serialize};
+use serde::{Serialize, Serializer};
 
 use crate::flow::Size;
 use crate::flow::filters::{SampleGrid, gaussian};
 
 /// How each level of TV-L1's pyramid is made from the one before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Pyramid {
     /// Sampled without a blur, as in OpenCV 4.
@@ -17,8 +17,30 @@ pub enum Pyramid {
     Smooth,
 }
 
-/// The parameters of TV-L1.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// In which frames a pixel that moves out of the frame ignores brightness and follows its
+/// neighbours. In the others it is compared with the frame's edge, as in OpenCV.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SkipOutside {
+    /// In none.
+    Never,
+    /// In those whose shorter side is above 480 pixels, where motion is large.
+    Large,
+    /// In all.
+    Always,
+}
+
+/// Records hold `false`, `"large"` or `true`.
+impl Serialize for SkipOutside {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Large => serializer.serialize_str("large"),
+            _ => serializer.serialize_bool(*self == Self::Always),
+        }
+    }
+}
+
+/// The parameters of TV-L1. The default is the preset `standard`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Tvl1Params {
     /// τ, the time step of the dual fields.
@@ -46,9 +68,8 @@ pub struct Tvl1Params {
     pub iterations: usize,
     /// The side of the median filter that the flow of each solved level gets: 1 (none), 3 or 5.
     pub median: usize,
-    /// Whether a pixel that moves out of the frame ignores brightness and follows its neighbours.
-    /// Otherwise it is compared with the frame's edge.
-    pub skip_outside: bool,
+    /// What a pixel does that moves out of the frame.
+    pub skip_outside: SkipOutside,
 }
 
 impl Default for Tvl1Params {
@@ -57,16 +78,16 @@ impl Default for Tvl1Params {
             tau: 0.25,
             lambda: 0.15,
             theta: 0.3,
-            pyramid: Pyramid::Plain,
-            scales: 5,
-            scale_step: 0.8,
+            pyramid: Pyramid::Halving,
+            scales: 100,
+            scale_step: 0.5,
             min_side: 16,
             finest_level: 0,
             warps: 5,
             epsilon: 0.01,
             iterations: 300,
             median: 1,
-            skip_outside: false,
+            skip_outside: SkipOutside::Large,
         }
     }
 }
@@ -83,6 +104,14 @@ impl Tvl1Params {
             (next.width.min(next.height) >= self.min_side && next != *size).then_some(next)
         };
         std::iter::successors(Some(full), smaller).take(self.scales).collect()
+    }
+
+    /// Whether `skip_outside` holds for frames of size `full`.
+    pub(crate) fn skips_outside(&self, full: Size) -> bool {
+        match self.skip_outside {
+            SkipOutside::Large => full.width.min(full.height) > 480,
+            other => other == SkipOutside::Always,
+        }
     }
 
     /// Whether level `k` of `count` is solved. The smallest always is.
@@ -136,7 +165,13 @@ mod tests {
     #[test]
     fn tvl1_pyramid_stops_before_a_side_under_16() {
         let widths = |w, h| -> Vec<_> {
-            let levels = Tvl1Params::default().levels(Size::new(w, h));
+            let plain = Tvl1Params {
+                pyramid: Pyramid::Plain,
+                scales: 5,
+                scale_step: 0.8,
+                ..Default::default()
+            };
+            let levels = plain.levels(Size::new(w, h));
             levels.iter().map(|size| size.width).collect()
         };
         assert_eq!(widths(340, 256), [340, 272, 218, 174, 139]);

@@ -10,6 +10,7 @@ use crate::flow::{Flow, Plane, Tvl1Params};
 
 pub fn solve(a: Plane<f32>, b: Plane<f32>, params: &Tvl1Params) -> Flow {
     let (sizes, blur) = (params.levels(a.size()), params.blur());
+    let skip_outside = params.skips_outside(a.size());
     let mut pyramid = vec![[a, b]];
     for &size in &sizes[1..] {
         pyramid.push(pyramid[pyramid.len() - 1].each_ref().map(|larger| {
@@ -23,7 +24,7 @@ pub fn solve(a: Plane<f32>, b: Plane<f32>, params: &Tvl1Params) -> Flow {
             flow = enlarge(&flow, a.size(), params.enlarging(flow.size(), a.size()));
         }
         if params.solves(k, sizes.len()) {
-            let Flow { u, v } = solve_level(a, b, flow, params);
+            let Flow { u, v } = solve_level([a, b], flow, params, skip_outside);
             flow = Flow { u: median(&u, params.median), v: median(&v, params.median) };
         }
     }
@@ -42,11 +43,16 @@ fn median(motion: &Plane<f32>, side: usize) -> Plane<f32> {
     })
 }
 
-fn solve_level(a: &Plane<f32>, b: &Plane<f32>, mut flow: Flow, params: &Tvl1Params) -> Flow {
+fn solve_level(
+    [a, b]: [&Plane<f32>; 2],
+    mut flow: Flow,
+    params: &Tvl1Params,
+    skip_outside: bool,
+) -> Flow {
     let threshold = params.epsilon * params.epsilon * a.size().area() as f64;
     let mut duals = [(); 2].map(|()| Plane::from_fn(a.size(), |_, _| [0.0; 2]));
     for _ in 0..params.warps {
-        let data = linearise(a, b, &flow, params.skip_outside);
+        let data = linearise(a, b, &flow, skip_outside);
         // After a change of k times the threshold, about k iterations go unchecked.
         let mut credit = 0.0;
         for n in 0..params.iterations {

@@ -11,35 +11,49 @@ use crate::simd::SimdLevel;
 
 const BLOCK: usize = 32;
 
-/// BT.601's factors for the limited range, times 2¹³.
-const Y_GAIN: i16 = 9539;
-const U_TO_BLUE: i16 = 16525;
-const U_TO_GREEN: i16 = -3209;
-const V_TO_GREEN: i16 = -6660;
-const V_TO_RED: i16 = 13075;
 /// The colours' shares of grey, times 2¹⁵.
 const BLUE: i16 = 3735;
 const GREEN: i16 = 19235;
 const RED: i16 = 9798;
 
 /// Exists only where the processor has AVX2.
-pub struct Grey(Size);
+pub struct Grey {
+    width: usize,
+    /// The Y of black, and the factors of Y and of the matrix, times 2¹³.
+    black: i16,
+    y_gain: i16,
+    matrix: [i16; 4],
+}
 
 impl Grey {
     /// For pictures of `size`. With an odd height, libswscale interpolates the colours instead.
-    pub fn new(size: Size) -> Option<Self> {
+    /// The `matrix` is libswscale's: the factors from V to red, from U to blue and green, and from
+    /// V to green, for the limited range, times 2¹⁶ and without their signs.
+    pub fn new(size: Size, matrix: [i32; 4], is_full_range: bool) -> Option<Self> {
         let fits = size.width >= BLOCK && (size.width | size.height).is_multiple_of(2);
-        (fits && SimdLevel::current().has_avx2()).then_some(Self(size))
+        let shorten = |factor: i32| ((factor + 4) >> 3) as i16;
+        let (black, y_gain, chroma) = if is_full_range { (0, 255, 224) } else { (16, 219, 255) };
+        let signed = [matrix[0], matrix[1], -matrix[2], -matrix[3]];
+        let (y_gain, matrix) =
+            (shorten((255 << 16) / y_gain), signed.map(|factor| shorten(factor * chroma / 255)));
+        (fits && SimdLevel::current().has_avx2()).then_some(Self {
+            width: size.width,
+            black,
+            y_gain,
+            matrix,
+        })
     }
 
     pub fn apply(&self, planes: Planes, grey: &mut [u8]) {
         // SAFETY: `new` has found AVX2.
-        unsafe { convert(planes, self.0.width, grey) }
+        unsafe { convert(planes, self, grey) }
     }
 }
 
 #[target_feature(enable = "avx2")]
-fn convert(planes: Planes, width: usize, grey: &mut [u8]) {
+fn convert(planes: Planes, setup: &Grey, grey: &mut [u8]) {
+    let Grey { width, black, y_gain, matrix: [v_to_red, u_to_blue, u_to_green, v_to_green] } =
+        *setup;
     let row = |plane: usize, number: usize| &planes[plane].0[number * planes[plane].1..];
     for (pair, rows) in grey.chunks_exact_mut(2 * width).enumerate() {
         let (upper, lower) = rows.split_at_mut(width);
@@ -49,10 +63,11 @@ fn convert(planes: Planes, width: usize, grey: &mut [u8]) {
                 centred(_mm256_cvtepu8_epi16(pod_read_unaligned(&row[x / 2..][..BLOCK / 2])), 128)
             };
             let (u, v) = (chroma(u), chroma(v));
-            let green = _mm256_add_epi16(times(u, U_TO_GREEN), times(v, V_TO_GREEN));
-            let tints = [times(u, U_TO_BLUE), green, times(v, V_TO_RED)];
+            let green = _mm256_add_epi16(times(u, u_to_green), times(v, v_to_green));
+            let tints = [times(u, u_to_blue), green, times(v, v_to_red)];
             for (y, grey) in y.into_iter().zip([&mut *upper, &mut *lower]) {
-                let block: [u8; BLOCK] = cast(block(pod_read_unaligned(&y[x..][..BLOCK]), tints));
+                let block: [u8; BLOCK] =
+                    cast(block(pod_read_unaligned(&y[x..][..BLOCK]), [black, y_gain], tints));
                 grey[x..][..BLOCK].copy_from_slice(&block);
             }
         }
@@ -62,16 +77,16 @@ fn convert(planes: Planes, width: usize, grey: &mut [u8]) {
 /// Each of the 16 `tints` belongs to an even column of `y` and the odd one after it.
 #[target_feature(enable = "avx2")]
 #[inline]
-fn block(y: __m256i, tints: [__m256i; 3]) -> __m256i {
-    let even = weigh(_mm256_and_si256(y, _mm256_set1_epi16(0xff)), tints);
-    let odd = weigh(_mm256_srli_epi16::<8>(y), tints);
+fn block(y: __m256i, luma: [i16; 2], tints: [__m256i; 3]) -> __m256i {
+    let even = weigh(_mm256_and_si256(y, _mm256_set1_epi16(0xff)), luma, tints);
+    let odd = weigh(_mm256_srli_epi16::<8>(y), luma, tints);
     _mm256_or_si256(even, _mm256_slli_epi16::<8>(odd))
 }
 
 #[target_feature(enable = "avx2")]
 #[inline]
-fn weigh(y: __m256i, [blue, green, red]: [__m256i; 3]) -> __m256i {
-    let light = times(centred(y, 16), Y_GAIN);
+fn weigh(y: __m256i, [black, gain]: [i16; 2], [blue, green, red]: [__m256i; 3]) -> __m256i {
+    let light = times(centred(y, black), gain);
     let colour = |tint| {
         let colour = _mm256_max_epi16(_mm256_add_epi16(light, tint), _mm256_setzero_si256());
         _mm256_min_epi16(colour, _mm256_set1_epi16(255))

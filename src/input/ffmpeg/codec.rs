@@ -1,12 +1,13 @@
 //! Packets become pictures, through libavcodec.
 
-use ffmpeg_next::codec::{Context, decoder};
+use ffmpeg_next::codec::{Context, Id, decoder};
 use ffmpeg_next::error::EAGAIN;
 use ffmpeg_next::frame::Video;
 use ffmpeg_next::{Error, Packet, ffi};
 
 use super::demuxer::Demuxer;
-use super::log::{self, Severity};
+use super::log::Listener;
+use crate::input::{InputError, Result};
 
 /// What a codec answers when it is asked for a picture.
 pub enum Received {
@@ -16,38 +17,65 @@ pub enum Received {
     Ended,
 }
 
-pub struct Codec(decoder::Video);
+/// The codecs whose pictures are the same on any number of threads, unless they are damaged.
+const THREADED: [Id; 8] =
+    [Id::H264, Id::HEVC, Id::VP8, Id::VP9, Id::AV1, Id::PRORES, Id::DNXHD, Id::FFV1];
+
+pub struct Codec {
+    decoder: decoder::Video,
+    pub listener: Listener,
+}
 
 impl Codec {
-    /// A codec for the demuxer's stream, if this build has one.
-    pub fn open(demuxer: &Demuxer, threads: usize) -> Option<Self> {
-        let mut codec = Context::new_with_codec(decoder::find(demuxer.codec())?).decoder();
-        codec.set_parameters(demuxer.parameters()).ok()?;
+    /// A codec for the demuxer's stream, with up to so many `threads`.
+    pub fn open(demuxer: &Demuxer, threads: usize) -> Result<Self> {
+        let (id, listener) = (demuxer.codec(), Listener::new());
+        let unknown = || match id {
+            Id::None => "its codec is unknown, or its header is damaged".into(),
+            _ => format!(
+                "this build has no decoder for its codec, {}. Convert it with ffmpeg",
+                id.name()
+            ),
+        };
+        let mut codec = Context::new_with_codec(
+            decoder::find(id).ok_or_else(|| InputError::Unusable(unknown()))?,
+        )
+        .decoder();
+        let refused =
+            |_| InputError::unusable("its video's header is damaged, or of an unknown kind");
+        codec.set_parameters(demuxer.parameters()).map_err(refused)?;
         codec.set_packet_time_base(demuxer.time_base());
-        // SAFETY: the context is ours and not open yet. The bindings' setter would also restrict
-        // the kinds of threading.
-        unsafe { (*codec.as_mut_ptr()).thread_count = threads as i32 };
-        codec.video().ok().map(Self)
+        // SAFETY: the context is ours and not open yet. The bindings' setter for the threads would
+        // also restrict the kinds of threading.
+        let context = unsafe { &mut *codec.as_mut_ptr() };
+        context.thread_count = if THREADED.contains(&id) { threads as i32 } else { 1 };
+        (context.opaque, context.err_recognition) = (listener.tag(), ffi::AV_EF_CRCCHECK);
+        let decoder = codec.video().map_err(refused)?;
+        listener.take();
+        Ok(Self { decoder, listener })
+    }
+
+    pub fn threads(&self) -> usize {
+        self.raw().thread_count as usize
     }
 
     fn raw(&self) -> &ffi::AVCodecContext {
         // SAFETY: the context lives until the drop. A codec's own threads work on copies of it.
-        unsafe { &*self.0.as_ptr() }
+        unsafe { &*self.decoder.as_ptr() }
     }
 
-    /// Decodes a packet, and tells how the codec took it. `None` says that no packet follows, so
-    /// that the pictures which were held back come out.
-    pub fn send(&mut self, packet: Option<&Packet>) -> Severity {
-        let (result, logged) = log::watch(self.raw(), || match packet {
-            Some(packet) => self.0.send_packet(packet),
-            None => self.0.send_eof(),
-        });
-        if result.is_ok() { logged } else { Severity::Error }
+    /// Decodes a packet, and tells whether the codec took it. `None` says that no packet follows,
+    /// so that the pictures which were held back come out.
+    pub fn send(&mut self, packet: Option<&Packet>) -> bool {
+        match packet {
+            Some(packet) => self.decoder.send_packet(packet).is_ok(),
+            None => self.decoder.send_eof().is_ok(),
+        }
     }
 
     /// Replaces `picture` with the next one, or empties it.
     pub fn receive(&mut self, picture: &mut Video) -> Received {
-        match self.0.receive_frame(picture) {
+        match self.decoder.receive_frame(picture) {
             Ok(()) => Received::Picture,
             Err(Error::Other { errno: EAGAIN }) => Received::NeedsInput,
             Err(Error::Eof) => Received::Ended,
@@ -72,6 +100,6 @@ impl Codec {
 
     /// Forgets all pictures, and keeps what the headers have said.
     pub fn flush(&mut self) {
-        self.0.flush();
+        self.decoder.flush();
     }
 }

@@ -2,12 +2,15 @@
 
 use std::sync::LazyLock;
 
+use ffmpeg_next::color::{Range, Space};
 use ffmpeg_next::format::Pixel;
 use ffmpeg_next::frame::Video;
 use ffmpeg_next::software::scaling::context::Definition;
 use ffmpeg_next::software::scaling::{Context, Flags};
 use opencv::core::{CV_8UC3, Mat};
+use opencv::prelude::*;
 
+use super::colour::ColourCoding;
 use super::picture;
 use crate::flow::Size;
 use crate::input::avx2::Grey;
@@ -15,15 +18,22 @@ use crate::input::orientation::Orientation;
 use crate::input::{FrameConverter, Frames, InputError, Result, Wanted};
 
 /// Whether [`Grey`] gives these libraries' bytes. Their rounding depends on how they were built.
-pub static SHORTCUT_IS_EXACT: LazyLock<bool> =
-    LazyLock::new(|| shortcut_is_exact(&noise(Size::new(66, 64))));
+pub static SHORTCUT_IS_EXACT: LazyLock<bool> = LazyLock::new(|| {
+    CODINGS.into_iter().all(|tags| shortcut_is_exact(&noise(Size::new(66, 64), tags)))
+});
+const CODINGS: [(Space, Range); 4] = [
+    (Space::Unspecified, Range::Unspecified),
+    (Space::BT709, Range::MPEG),
+    (Space::BT2020NCL, Range::JPEG),
+    (Space::BT470BG, Range::JPEG),
+];
 
 /// Hands a codec's pictures to a [`FrameConverter`]: upright, and in BGR or already grey.
 pub struct PictureConverter {
     orientation: Orientation,
-    frames: FrameConverter,
-    /// libswscale's context for the format and size of the latest picture.
-    scaler: Option<Context>,
+    pub frames: FrameConverter,
+    /// libswscale's context for the format, size and colours of the latest picture.
+    scaler: Option<(Context, ColourCoding)>,
     bgr: Video,
     turned: [Mat; 2],
 }
@@ -43,12 +53,19 @@ impl PictureConverter {
 
     pub fn convert(&mut self, picture: &Video, wanted: Wanted, into: &mut Frames) -> Result<()> {
         let size = picture::size(picture);
-        let needs_bgr = self.orientation != Orientation::default()
+        if self.frames.levels.is_some() && picture::deep_grey_bits(picture.format()).is_some() {
+            let (samples, Size { width, height }) = (picture::deep_grey_samples(picture), size);
+            let deep =
+                Mat::new_rows_cols_with_data(height as i32, width as i32, &samples)?.try_clone()?;
+            return self.convert_bgr(&deep, wanted, into);
+        }
+        let needs_bgr = self.frames.levels.is_some()
+            || self.orientation != Orientation::default()
             || wanted.colour
             || self.frames.resizes_in_colour(size);
         if !needs_bgr
             && let Some(planes) = picture::yuv420_planes(picture)
-            && let Some(grey) = Grey::new(size)
+            && let Some(grey) = shortcut(picture)
             && *SHORTCUT_IS_EXACT
         {
             let fill = |samples: &mut [u8]| {
@@ -69,12 +86,19 @@ impl PictureConverter {
         let (format, width, height) = (picture.format(), picture.width(), picture.height());
         let no_way = |_| InputError::Unusable(format!("FFmpeg cannot convert {format:?} to BGR"));
         let input = Definition { format, width, height };
-        let fits = |scaler: &Context| *scaler.input() == input;
-        let create =
-            || Context::get(format, width, height, Pixel::BGR24, width, height, Flags::BICUBIC);
+        let coding = ColourCoding::of(picture);
+        let fits = |(scaler, own): &(Context, _)| *scaler.input() == input && *own == coding;
+        let create = || {
+            let mut scaler =
+                Context::get(format, width, height, Pixel::BGR24, width, height, Flags::BICUBIC)?;
+            if coding != ColourCoding::untagged(format) {
+                coding.apply(&mut scaler);
+            }
+            Ok((scaler, coding))
+        };
         let scaler = self.scaler.take().filter(fits).map_or_else(create, Ok).map_err(no_way)?;
         picture::allocate(&mut self.bgr, Pixel::BGR24, picture::size(picture))?;
-        self.scaler.insert(scaler).run(picture, &mut self.bgr).map_err(no_way)?;
+        self.scaler.insert(scaler).0.run(picture, &mut self.bgr).map_err(no_way)?;
         let (stride, bytes) = (self.bgr.stride(0), self.bgr.data_mut(0).as_mut_ptr().cast());
         // SAFETY: `bytes` holds a BGR picture of this size and stride until the next conversion,
         // and the view ends with this one.
@@ -85,8 +109,15 @@ impl PictureConverter {
     }
 }
 
-fn noise(size: Size) -> Video {
+fn shortcut(picture: &Video) -> Option<Grey> {
+    let ColourCoding { matrix, is_full_range } = ColourCoding::of(picture);
+    Grey::new(picture::size(picture), matrix, is_full_range)
+}
+
+fn noise(size: Size, (space, range): (Space, Range)) -> Video {
     let mut picture = Video::new(Pixel::YUV420P, size.width as u32, size.height as u32);
+    picture.set_color_space(space);
+    picture.set_color_range(range);
     let mut random = fastrand::Rng::with_seed(1);
     (0..3).for_each(|plane| random.fill(picture.data_mut(plane)));
     picture
@@ -94,7 +125,7 @@ fn noise(size: Size) -> Video {
 
 fn shortcut_is_exact(picture: &Video) -> bool {
     let size = picture::size(picture);
-    let (Some(grey), Some(planes)) = (Grey::new(size), picture::yuv420_planes(picture)) else {
+    let (Some(grey), Some(planes)) = (shortcut(picture), picture::yuv420_planes(picture)) else {
         return false;
     };
     let (mut ours, mut theirs) = (vec![0; size.area()], Frames::default());
@@ -112,13 +143,15 @@ mod tests {
     #[cfg_attr(not(has_avx2), ignore = "needs AVX2")]
     fn the_shortcut_is_exact_for_every_colour() {
         // A picture has one V, a U for each pair of rows, and every Y along each row.
-        let mut picture = noise(Size::new(256, 512));
+        let mut picture = noise(Size::new(256, 512), CODINGS[0]);
         let (y_stride, u_stride) = (picture.stride(0), picture.stride(1));
         (picture.data_mut(0).iter_mut().zip(0..)).for_each(|(y, at)| *y = (at % y_stride) as u8);
         (picture.data_mut(1).iter_mut().zip(0..)).for_each(|(u, at)| *u = (at / u_stride) as u8);
-        for v in 0..=255 {
+        for (v, (space, range)) in (0..=255).flat_map(|v| CODINGS.map(|tags| (v, tags))) {
+            picture.set_color_space(space);
+            picture.set_color_range(range);
             picture.data_mut(2).fill(v);
-            assert!(shortcut_is_exact(&picture), "{v}");
+            assert!(shortcut_is_exact(&picture), "{v} in {space:?}, {range:?}");
         }
     }
 
@@ -128,7 +161,7 @@ mod tests {
         assert!(*SHORTCUT_IS_EXACT);
         for width in (32..200).step_by(2) {
             for size in [2, 6].map(|height| Size::new(width, height)) {
-                assert!(shortcut_is_exact(&noise(size)), "{size}");
+                assert!(shortcut_is_exact(&noise(size, CODINGS[width / 2 % 4])), "{size}");
             }
         }
     }

@@ -1,52 +1,30 @@
-//! The packets of a file's first video stream, from libavformat.
+//! The packets of a file's video stream, from libavformat, and where some are lost.
 
-use std::ffi::CString;
 use std::fs::File;
-use std::os::fd::AsRawFd;
 use std::{ptr, slice};
 
 use ffmpeg_next::codec::packet::{Ref, side_data};
 use ffmpeg_next::codec::{Id, Parameters};
-use ffmpeg_next::format::context::Input;
-use ffmpeg_next::{Packet, Rational, Stream, ffi, media};
+use ffmpeg_next::frame::Video;
+use ffmpeg_next::{Error, Packet, Rational, Stream, ffi, media};
 
-use super::log::{self, Severity};
+use super::container::OpenContainer;
+use super::extent::Extent;
+use super::log::Complaints;
+use super::transport::TransportUnits;
 use crate::flow::Size;
 use crate::input::orientation::Orientation;
+use crate::input::{Result, Timestamp};
 
-/// The name by which FFmpeg and OpenCV open a file that is open already. They never get the user's
-/// path, which they might take for a URL or a pattern.
-pub fn alias(file: &File) -> String {
-    format!("/dev/fd/{}", file.as_raw_fd())
-}
-
-/// Opens a file of a known format, and reads as much of it as it takes to describe its streams.
-/// Also tells whether the demuxer complained meanwhile. Unlike the bindings' own function, this
-/// accepts a file in which some stream cannot be described, since that may not be the video.
-pub fn open_input(file: &File) -> Option<(Input, Severity)> {
-    log::silence();
-    let (name, mut context) = (CString::new(alias(file)).ok()?, ptr::null_mut());
-    // SAFETY: the name is a C string. After a successful call, `context` is an open file that
-    // nothing else owns, and `Input` closes it.
-    unsafe {
-        if ffi::avformat_open_input(&mut context, name.as_ptr(), ptr::null(), ptr::null_mut()) < 0 {
-            return None;
-        }
-        let describe = || ffi::avformat_find_stream_info(context, ptr::null_mut());
-        Some((Input::wrap(context), log::watch(context, describe).1))
-    }
-}
-
-/// The stream that is decoded.
-pub fn first_video(input: &Input) -> Option<Stream<'_>> {
-    input.streams().find(|stream| stream.parameters().medium() == media::Type::Video)
-}
-
-/// The next packet of any stream. The first one that cannot be read ends the file.
-pub fn read_packet(input: &mut Input) -> Option<Packet> {
-    let mut packet = Packet::empty();
-    packet.read(input).is_ok().then_some(packet)
-}
+/// Damage to a packet is known once so many further packets have been read.
+pub const LOOKAHEAD: usize = 3;
+/// A demuxer that fails so often in a row without moving on has come to its end.
+const MAX_STUCK_READS: usize = 64;
+/// B-frames delay a video's first picture by less than this.
+const LATE_START_SECONDS: f64 = 0.25;
+/// The formats that state no length, so that a recording may stop anywhere.
+const STREAMS: &str =
+    "av1 dv h261 h263 h264 hevc m4v mjpeg mpeg mpegts mpegvideo obu vc1 vvc yuv4mpegpipe";
 
 /// Whether an edit list leaves the packet's picture out.
 pub fn is_hidden(packet: &Packet) -> bool {
@@ -60,31 +38,185 @@ pub fn has_settings(packet: &Packet) -> bool {
     packet.side_data().any(|data| matches!(data.kind(), NewExtraData | ParamChange))
 }
 
-/// A timestamp in seconds, if there is one.
-pub fn seconds(timestamp: Option<i64>, time_base: Rational) -> Option<f64> {
-    Some(timestamp? as f64 * f64::from(time_base)).filter(|seconds| seconds.is_finite())
+/// A picture's start and duration in seconds. FFmpeg gives 0 for a duration that it does not know.
+pub fn timestamp(start: Option<i64>, duration: i64, time_base: Rational) -> Timestamp {
+    let seconds = |ticks| Some(ticks as f64 * f64::from(time_base)).filter(|time| time.is_finite());
+    Timestamp { start: start.and_then(seconds), duration: seconds(duration).filter(|&s| s > 0.0) }
 }
 
 pub struct Demuxer {
-    input: Input,
+    container: OpenContainer,
     index: usize,
+    pub extent: Extent,
+    /// The number of the first packet that is damaged or follows lost ones, until it is taken.
+    pub damaged_at: Option<usize>,
+    /// Whether there is damage that the end of a recording cannot explain.
+    has_hole: bool,
+    /// The number of packets so far.
+    count: usize,
+    /// A transport stream's packet whose continuity counter has jumped. That also happens where
+    /// two recordings are joined, and then a key frame follows.
+    suspect: Option<usize>,
+    units: Option<TransportUnits>,
+    has_ended: bool,
+    file: File,
+    file_bytes: u64,
 }
 
 impl Demuxer {
-    /// The demuxer, unless the file has no video stream.
-    pub fn open(file: &File) -> Option<Self> {
-        let (input, _) = open_input(file)?;
-        Some(Self { index: first_video(&input)?.index(), input })
+    pub fn open(file: &File) -> Result<Self> {
+        let container = OpenContainer::open(file)?;
+        let index = container.video()?.index();
+        let (extent, file_bytes) = (Extent::of(file, index)?, file.metadata()?.len());
+        Ok(Self {
+            container,
+            index,
+            extent,
+            damaged_at: None,
+            has_hole: false,
+            count: 0,
+            suspect: None,
+            units: None,
+            has_ended: false,
+            file: file.try_clone()?,
+            file_bytes,
+        })
     }
 
-    /// The next packet of the video that holds something.
-    pub fn read(&mut self) -> Option<Packet> {
-        let mut packets = std::iter::from_fn(|| read_packet(&mut self.input));
-        packets.find(|packet| packet.stream() == self.index && packet.size() > 0)
+    /// The video's next packet that holds something. Damage is passed over, and noted in
+    /// `damaged_at`. Only the system's read errors are errors.
+    pub fn read(&mut self) -> Result<Option<Packet>> {
+        let (mut stuck, mut position) = (0, 0);
+        while !self.has_ended {
+            let mut packet = Packet::empty();
+            let result = packet.read(&mut self.container.input);
+            self.container.check_reads()?;
+            if self.container.listener.take().has(Complaints::DAMAGE)
+                || result.is_err_and(|error| error != Error::Eof)
+            {
+                self.damaged_at.get_or_insert(self.count);
+            }
+            match result {
+                Ok(()) if packet.stream() == self.index && packet.size() > 0 => {
+                    self.judge(&packet)?;
+                    return Ok(Some(packet));
+                }
+                Ok(()) => {}
+                Err(error) => {
+                    // SAFETY: the file is open, and this only copies its reader's fields.
+                    let ffi::AVIOContext { pos: now, eof_reached, .. } =
+                        unsafe { *(*self.container.input.as_ptr()).pb };
+                    self.has_hole |= error != Error::Eof && eof_reached == 0;
+                    stuck = if now > position { 0 } else { stuck + 1 };
+                    position = position.max(now);
+                    if error == Error::Eof || stuck == MAX_STUCK_READS {
+                        self.judge_end(error == Error::Eof)?;
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn judge(&mut self, packet: &Packet) -> Result<()> {
+        let (is_transport, place) = (self.format() == "mpegts", u64::try_from(packet.position()));
+        let mut is_start_odd = self.container.has_odd_header && !self.is_stream();
+        if is_transport && let Ok(place) = place.map(|place| place.min(self.file_bytes)) {
+            if self.units.is_none() {
+                self.units = TransportUnits::new(&self.file, place)?;
+                let whole = self.units.as_mut().map(|units| units.are_whole_until(place));
+                is_start_odd = whole.transpose()? == Some(false);
+            }
+            self.check_units(place)?;
+        }
+        // Damage that starts in the header may have taken the first frames with it.
+        let start = packet.pts().unwrap_or(0) as f64 * f64::from(self.time_base());
+        let is_late = !packet.is_key() || (!is_transport && start > LATE_START_SECONDS);
+        if self.count == 0 && is_start_odd && is_late {
+            (self.has_hole, self.damaged_at) = (true, Some(0));
+        }
+        if packet.is_corrupt() {
+            if is_transport { &mut self.suspect } else { &mut self.damaged_at }
+                .get_or_insert(self.count);
+        }
+        self.suspect.take_if(|_| packet.is_key());
+        let confirmed = self.suspect.take_if(|suspect| self.count >= *suspect + LOOKAHEAD - 1);
+        self.damaged_at = self.damaged_at.into_iter().chain(confirmed).min();
+        self.count += 1;
+        Ok(())
+    }
+
+    /// Looks at a transport stream's units up to `end`, which hold the packet before the next.
+    fn check_units(&mut self, end: u64) -> Result<()> {
+        if let Some(units) = &mut self.units
+            && !units.are_whole_until(end)?
+        {
+            self.has_hole = true;
+            self.damaged_at.get_or_insert(self.count.saturating_sub(1));
+        }
+        Ok(())
+    }
+
+    fn judge_end(&mut self, is_at_end: bool) -> Result<()> {
+        self.has_ended = true;
+        // HEVC's decoder may not notice that the last picture is incomplete.
+        let is_ragged = self.codec() == Id::HEVC
+            && self.units.as_ref().is_some_and(|units| units.is_ragged(self.file_bytes));
+        self.check_units(self.file_bytes)?;
+        let Extent { ref shortfall, has_count, is_broken, indexed_packets, .. } = self.extent;
+        let has_all = has_count && (1..=self.count as i64).contains(&self.stream().frames());
+        let is_short = shortfall.is_some() && !has_all;
+        let has_lost = is_short || is_broken || self.count < indexed_packets || !is_at_end;
+        self.has_hole |= has_lost;
+        let found = [
+            self.damaged_at,
+            self.suspect,
+            has_lost.then_some(self.count),
+            self.count.checked_sub(1).filter(|_| is_ragged),
+        ];
+        self.damaged_at = found.into_iter().flatten().min();
+        Ok(())
+    }
+
+    fn format(&self) -> String {
+        self.container.input.format().name().into()
+    }
+
+    /// Whether the container's index calls this packet a key frame, whatever the packet holds.
+    pub fn lists_as_first_key(&self, packet: &Packet) -> bool {
+        // SAFETY: the stream belongs to the open file. The entry, if any, is valid until it is read.
+        let first = unsafe { ffi::avformat_index_get_entry(self.raw().1, 0).as_ref() };
+        first.is_some_and(|entry| {
+            entry.flags() & ffi::AVINDEX_KEYFRAME != 0
+                && [packet.dts(), packet.pts()].contains(&Some(entry.timestamp))
+        })
+    }
+
+    /// Whether damage in the last packets may just be where a recording was stopped.
+    pub fn may_end_raggedly(&self) -> bool {
+        self.is_stream() && !self.has_hole
+    }
+
+    /// Whether the file states no length, so that it is normal for it to end within a frame.
+    pub fn is_stream(&self) -> bool {
+        let format = self.container.input.format();
+        self.extent.is_open_ended || STREAMS.split(' ').any(|name| name == format.name())
+    }
+
+    /// Whether this is the stream that OpenCV reads.
+    pub fn is_first_video(&self) -> bool {
+        let mut earlier = self.container.input.streams().take(self.index);
+        earlier.all(|stream| stream.parameters().medium() != media::Type::Video)
     }
 
     fn stream(&self) -> Stream<'_> {
-        self.input.stream(self.index).expect("a file never loses a stream")
+        self.container.input.stream(self.index).expect("a file never loses a stream")
+    }
+
+    /// The file and the stream, for functions that only read them.
+    fn raw(&self) -> (*mut ffi::AVFormatContext, *mut ffi::AVStream) {
+        // SAFETY: this only takes the pointers.
+        unsafe { (self.container.input.as_ptr().cast_mut(), self.stream().as_ptr().cast_mut()) }
     }
 
     pub fn parameters(&self) -> Parameters {
@@ -134,27 +266,42 @@ impl Demuxer {
 
     /// The frame rate at which FFmpeg would play the video. It may be 0 or not a number.
     pub fn fps(&self) -> f64 {
+        let (file, stream) = self.raw();
         // SAFETY: the stream belongs to the open file, and the call only reads both.
-        let rate = unsafe {
-            let (file, stream) =
-                (self.input.as_ptr().cast_mut(), self.stream().as_ptr().cast_mut());
-            ffi::av_guess_frame_rate(file, stream, ptr::null_mut())
-        };
-        Rational::from(rate).into()
+        Rational::from(unsafe { ffi::av_guess_frame_rate(file, stream, ptr::null_mut()) }).into()
     }
 
-    /// The header's frame count, or else its duration times a rate, or else 0. That is the average
-    /// rate, as in OpenCV, except under `--fps` and in formats for streaming, where it misleads.
-    pub fn header_frames(&self, has_fps: bool) -> usize {
-        let streaming = "matroska,webm ivf flv ogg mpeg mpegts mpegvideo m4v h264 hevc";
-        let (stream, unit) = (self.stream(), f64::from(self.time_base()));
-        let mut seconds = self.input.duration() as f64 / f64::from(ffi::AV_TIME_BASE);
-        let mut fps = self.fps();
-        if !has_fps && !streaming.split(' ').any(|name| name == self.input.format().name()) {
-            seconds = if seconds > 0.0 { seconds } else { stream.duration() as f64 * unit };
-            let rates = [stream.avg_frame_rate().into(), fps];
-            fps = rates.into_iter().find(|&fps| fps > 0.0).unwrap_or(unit.recip());
+    /// How many times as wide as high the pixels of `picture`, or else of the header, are shown.
+    pub fn pixel_aspect(&self, picture: Option<&Video>) -> f64 {
+        let (file, stream) = self.raw();
+        // SAFETY: the stream belongs to the open file, and the call only reads its arguments.
+        let aspect = unsafe {
+            let picture = picture.map_or(ptr::null(), |picture| picture.as_ptr());
+            ffi::av_guess_sample_aspect_ratio(file, stream, picture.cast_mut())
+        };
+        Some(Rational::from(aspect).into()).filter(|&aspect: &f64| aspect > 0.0).unwrap_or(1.0)
+    }
+
+    /// The time that the `ffmpeg` program takes for 0, and whether the clock may jump.
+    pub fn clock(&self) -> (f64, bool) {
+        // SAFETY: the file is open, and so has a format. The fields are copied.
+        let (start, flags) =
+            unsafe { ((*self.raw().0).start_time, (*(*self.raw().0).iformat).flags) };
+        let (may_jump, unit) = (flags & ffi::AVFMT_TS_DISCONT != 0, f64::from(self.time_base()));
+        let known =
+            |time| Some(time).filter(|&time| time != ffi::AV_NOPTS_VALUE).map(|time| time as f64);
+        let of_file =
+            known(start).map(|start| (start / f64::from(ffi::AV_TIME_BASE) / unit).round());
+        let ticks = known(self.stream().start_time()).filter(|_| may_jump).or(of_file);
+        (ticks.map(|ticks| ticks * unit).filter(|start| start.is_finite()).unwrap_or(0.0), may_jump)
+    }
+
+    /// The header's frame count, or else what its duration suggests, or else 0.
+    pub fn header_frames(&self) -> usize {
+        let seconds = self.container.input.duration() as f64 / f64::from(ffi::AV_TIME_BASE);
+        match self.stream().frames() {
+            count @ 1.. => count as usize,
+            _ => (seconds * self.fps() + 0.5) as usize,
         }
-        if stream.frames() > 0 { stream.frames() as usize } else { (seconds * fps + 0.5) as usize }
     }
 }

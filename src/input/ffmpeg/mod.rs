@@ -1,16 +1,19 @@
 //! The decoder that calls FFmpeg's libraries, with the settings that OpenCV gives them, so that the
-//! frames have the bytes of the older tools.
+//! frames have the bytes of the older tools. Unlike OpenCV, it follows the tags for colour.
 
-mod asf;
 mod codec;
+mod colour;
+mod container;
 mod convert;
 mod demuxer;
+mod extent;
 mod log;
 mod parallel;
 mod picture;
-mod probe;
+mod reader;
 mod segments;
 mod sequential;
+mod transport;
 
 use std::ffi::CStr;
 use std::path::Path;
@@ -18,6 +21,7 @@ use std::path::Path;
 use ffmpeg_next::codec::{Id, decoder};
 use ffmpeg_next::ffi;
 
+pub(super) use self::container::holds_video;
 use self::parallel::ParallelDecoder;
 pub(super) use self::sequential::SequentialDecoder;
 use super::decoder::{Decoder, OpenError, Request};

@@ -2,7 +2,7 @@
 //! the frames might differ from that decoder's.
 
 use super::SequentialDecoder;
-use super::segments::{FallbackReason, MIN_UNDER_WAY, SegmentPlan, Segments};
+use super::segments::{MIN_UNDER_WAY, SegmentPlan, Segments};
 use crate::flow::Cancel;
 use crate::input::{Decoder, Frames, Request, Result, Timestamp, VideoInfo, Wanted};
 
@@ -72,13 +72,10 @@ impl Decoder for ParallelDecoder {
                 self.fallback.decoded += usize::from(timestamp.is_some());
                 return Ok(timestamp);
             }
-            Some(Err(reason)) => {
-                self.segments = None;
-                self.fallback.catch_up(reason == FallbackReason::Damaged, cancel)?;
-            }
+            Some(Err(_)) => self.segments = None,
             None => {}
         }
-        if cancel.is_cancelled() { Ok(None) } else { self.fallback.advance(cancel) }
+        self.fallback.advance(cancel)
     }
 
     fn keep(&mut self) -> Result<()> {
@@ -94,7 +91,7 @@ impl Decoder for ParallelDecoder {
         }
     }
 
-    fn finish(&mut self) -> Result<Option<String>> {
-        self.fallback.finish()
+    fn damage(&self) -> Option<&str> {
+        self.fallback.damage()
     }
 }

@@ -21,8 +21,46 @@ pub fn is_damaged(picture: &Video) -> bool {
 /// and such a picture is left to libswscale.
 pub fn yuv420_planes(picture: &Video) -> Option<Planes<'_>> {
     let is_top_down = |plane| picture.stride(plane) as isize > 0;
-    let is_plain = picture.format() == Pixel::YUV420P && (0..3).all(is_top_down);
+    let is_plain =
+        matches!(picture.format(), Pixel::YUV420P | Pixel::YUVJ420P) && (0..3).all(is_top_down);
     is_plain.then(|| [0, 1, 2].map(|plane| (picture.data(plane), picture.stride(plane))))
+}
+
+/// The bits of each sample, if the format is grey with more than 8.
+pub fn deep_grey_bits(format: Pixel) -> Option<u32> {
+    let name = format.descriptor()?.name().trim_end_matches(['l', 'b', 'e']);
+    name.strip_prefix("gray")
+        .or(name.strip_prefix("ya"))?
+        .parse()
+        .ok()
+        .filter(|bits| (9..=16).contains(bits))
+}
+
+/// The samples of such a picture, row after row.
+pub fn deep_grey_samples(picture: &Video) -> Vec<u16> {
+    let Size { width, height } = size(picture);
+    let mut samples = vec![0; width * height];
+    for (y, row) in samples.chunks_exact_mut(width).enumerate() {
+        // SAFETY: the picture has this row, in this format, and `row` has room for it.
+        unsafe {
+            let (frame, format) =
+                (&*picture.as_ptr(), ffi::av_pix_fmt_desc_get(picture.format().into()));
+            let (mut planes, strides) =
+                (frame.data.map(<*mut u8>::cast_const), frame.linesize.as_ptr());
+            ffi::av_read_image_line(
+                row.as_mut_ptr(),
+                planes.as_mut_ptr(),
+                strides,
+                format,
+                0,
+                y as i32,
+                0,
+                width as i32,
+                0,
+            );
+        }
+    }
+    samples
 }
 
 /// Gives `picture` planes for this format and size, unless it has them.
@@ -37,12 +75,14 @@ pub fn allocate(picture: &mut Video, format: Pixel, wanted: Size) -> Result<()> 
     }
 }
 
-/// Copies the samples. Taking a reference instead would change which of its buffers the codec takes
-/// next, and what was in that buffer shows where a picture is damaged.
+/// Copies the samples and the colour tags. A reference instead would change which of its buffers
+/// the codec takes next, and what was in that buffer shows where a picture is damaged.
 pub fn copy(from: &Video, to: &mut Video) -> Result<()> {
     allocate(to, from.format(), size(from))?;
     // SAFETY: both pictures have planes of one format and size, and those of `to` are its own.
     unsafe { ffi::av_frame_copy(to.as_mut_ptr(), from.as_ptr()) };
+    to.set_color_space(from.color_space());
+    to.set_color_range(from.color_range());
     Ok(())
 }
 

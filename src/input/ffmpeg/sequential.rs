@@ -4,76 +4,25 @@
 use std::fs::File;
 use std::path::Path;
 
-use ffmpeg_next::codec::Id;
 use ffmpeg_next::format::Pixel;
 use ffmpeg_next::frame::Video;
 use opencv::core::Mat;
 
-use super::codec::{Codec, Received};
+use super::colour::ColourCoding;
 use super::convert::PictureConverter;
-use super::demuxer::{self, Demuxer};
-use super::{picture, probe};
+use super::reader::{PictureReader, Step};
+use super::{container, picture};
 use crate::flow::{Cancel, Size};
-use crate::input::Result;
-use crate::input::convert::{Frames, Wanted};
-use crate::input::decoder::{DEFAULT_FPS, Decoder, OpenError, Request, Timestamp, VideoInfo};
+use crate::input::decoder::{DEFAULT_FPS, salvage};
 use crate::input::find::open_regular;
-
-/// Once the file has ended, a codec may answer with so many errors instead of its own end.
-const MAX_ERRORS_AT_END: usize = 64;
-
-/// A demuxer, its codec, and the picture that was decoded last.
-struct PictureReader {
-    demuxer: Demuxer,
-    codec: Codec,
-    picture: Video,
-    /// Whether the picture was only peeked at, and is still to be given.
-    is_ahead: bool,
-}
-
-impl PictureReader {
-    fn open(file: &File, threads: usize) -> Result<Self> {
-        let open = |demuxer| Some((Codec::open(&demuxer, threads)?, demuxer));
-        let opened = Demuxer::open(file).and_then(open);
-        let (codec, demuxer) = opened.ok_or_else(|| probe::why_no_frames(file))?;
-        Ok(Self { demuxer, codec, picture: Video::empty(), is_ahead: false })
-    }
-
-    /// The size of the picture that the next [`advance`](Self::advance) will give.
-    fn peek(&mut self, file: &File) -> Result<Size> {
-        self.is_ahead = self.advance();
-        let size = self.is_ahead.then(|| picture::size(&self.picture));
-        size.ok_or_else(|| probe::why_no_frames(file))
-    }
-
-    /// Moves to the next picture, past any damaged packets. Returns false at the end.
-    fn advance(&mut self) -> bool {
-        let mut errors_at_end = 0;
-        while !self.is_ahead && errors_at_end < MAX_ERRORS_AT_END {
-            match self.codec.receive(&mut self.picture) {
-                Received::Picture => return true,
-                Received::Ended => break,
-                Received::NeedsInput | Received::Failed => {}
-            }
-            let packet = self.demuxer.read();
-            errors_at_end += usize::from(packet.is_none());
-            self.codec.send(packet.as_ref());
-        }
-        std::mem::take(&mut self.is_ahead)
-    }
-
-    /// An estimate of the bytes that decoding pictures of `size` on so many `threads` holds.
-    fn bytes(&self, size: Size, threads: usize) -> usize {
-        // Few codecs report their reference pictures, so assume at least a typical number.
-        let usual = size.area() * (15 + 4 * threads);
-        // There are also two BGR copies and a grey one.
-        (1 << 20) + self.codec.bytes().max(usual) + size.area() * 7
-    }
-}
+use crate::input::levels::Histogram;
+use crate::input::{
+    Decoder, Frames, InputError, OpenError, Request, Result, Timestamp, VideoInfo, Wanted,
+};
 
 pub struct SequentialDecoder {
     pub(super) file: File,
-    reader: PictureReader,
+    pictures: JudgedPictures,
     pub(super) converter: PictureConverter,
     info: VideoInfo,
     /// An estimate of the memory that one such decoder holds.
@@ -84,38 +33,125 @@ pub struct SequentialDecoder {
     pub(super) decoded: usize,
 }
 
+/// A reader whose damage becomes an error or, under `--salvage`, a warning.
+struct JudgedPictures {
+    reader: PictureReader,
+    /// The number of pictures that the reader has passed, the current one included.
+    passed: usize,
+    salvages: bool,
+    damage: Option<String>,
+}
+
+impl JudgedPictures {
+    /// Moves on until so many pictures have been passed. Returns false at the end, or if cancelled.
+    fn pass(&mut self, file: &File, count: usize, cancel: &Cancel) -> Result<bool> {
+        while self.passed < count && !cancel.is_cancelled() {
+            match self.reader.advance()? {
+                Step::Picture => self.passed += 1,
+                Step::End => break,
+                // Several threads conceal damage according to their timing, so one thread decides.
+                Step::Damage(_) if self.reader.codec.threads() > 1 => {
+                    (self.reader, self.passed) = (PictureReader::open(file, 1)?, 0);
+                }
+                Step::Damage(_) if self.damage.is_some() => {}
+                Step::Damage(cause) => {
+                    self.damage = Some(salvage(self.describe(cause), self.salvages)?)
+                }
+            }
+        }
+        Ok(self.passed >= count)
+    }
+
+    fn describe(&self, cause: &str) -> String {
+        let (demuxer, frames) = (&self.reader.demuxer, self.passed);
+        let mut place = format!("after {frames}");
+        if demuxer.header_frames() > frames {
+            place += &format!(" of the {}", demuxer.header_frames());
+        }
+        let seconds = Some(frames as f64 / demuxer.fps()).filter(|seconds| seconds.is_finite());
+        let time = seconds.map(|seconds| format!(" ({seconds:.1} s)")).unwrap_or_default();
+        match &demuxer.extent.shortfall {
+            Some(shortfall) => format!("it is cut short {place} frames{time}: {shortfall}"),
+            None => format!("it is damaged {place} frames{time}: {cause}"),
+        }
+    }
+
+    /// An estimate of the bytes that decoding pictures of `size` holds.
+    fn bytes(&self, size: Size) -> usize {
+        // Few codecs report their reference pictures, so assume at least a typical number.
+        let usual = size.area() * (15 + 4 * self.reader.codec.threads());
+        // There are also two BGR copies and a grey one.
+        (1 << 20) + self.reader.codec.bytes().max(usual) + size.area() * 7
+    }
+}
+
 impl SequentialDecoder {
     /// Memory is reserved twice: by the header's size before anything is decoded, and again once
     /// the first picture has told the true size and how many pictures the codec keeps.
     pub fn open(path: &Path, request: &mut Request) -> Result<Self, OpenError> {
-        let (file, threads) = (open_regular(path)?, request.codec_threads);
-        let mut reader = PictureReader::open(&file, threads)?;
-        let orientation = reader.demuxer.orientation();
-        let resamples = request.options.sampling.fps.is_some();
-        let expected_frames = reader.demuxer.header_frames(resamples);
-        if let Some(size) = reader.demuxer.size() {
-            request.prepare(orientation.shown_size(size), reader.bytes(size, threads))?;
+        let (file, sampling) = (open_regular(path)?, &request.options.sampling);
+        let start = |threads| {
+            let reader = PictureReader::open(&file, threads)?;
+            Result::<_>::Ok(JudgedPictures {
+                reader,
+                passed: 0,
+                salvages: sampling.salvage,
+                damage: None,
+            })
+        };
+        let mut pictures = start(request.codec_threads)?;
+        let orientation = pictures.reader.demuxer.orientation();
+        let upright = |aspect: f64| if orientation.transpose { aspect.recip() } else { aspect };
+        if let Some(size) = pictures.reader.demuxer.size() {
+            let aspect = upright(pictures.reader.demuxer.pixel_aspect(None));
+            request.prepare(orientation.shown_size(size), aspect, pictures.bytes(size))?;
         }
-        let size = reader.peek(&file)?;
-        let bytes = reader.bytes(size, threads);
-        let frames = request.prepare(orientation.shown_size(size), bytes)?;
-        let fps = Some(reader.demuxer.fps()).filter(|fps| fps.is_normal() && *fps > 0.0);
-        let frame_seconds = 1.0 / fps.unwrap_or(DEFAULT_FPS);
-        let info =
-            VideoInfo { decoder: "ffmpeg", size: frames.size(), expected_frames, frame_seconds };
-        let (converter, kept) =
-            (PictureConverter::new(orientation, frames), resamples.then(Video::empty));
-        Ok(Self { file, reader, converter, info, bytes, kept, decoded: 0 })
+        if !pictures.pass(&file, 1, &Cancel::default())? {
+            let text = "none of its frames can be decoded; it is damaged, or has no key frame";
+            return Err(InputError::unusable(text).into());
+        }
+        let PictureReader { demuxer, picture: first, .. } = &pictures.reader;
+        let (size, aspect) = (picture::size(first), upright(demuxer.pixel_aspect(Some(first))));
+        let bytes = pictures.bytes(size);
+        let mut frames = request.prepare(orientation.shown_size(size), aspect, bytes)?;
+        let bits = picture::deep_grey_bits(first.format());
+        request.reserve_more(bits.map_or(0, |_| bytes))?;
+        frames.levels = request.levels(bits, |histogram| {
+            count_samples(start(1)?, &file, histogram, &request.cancel)
+        })?;
+
+        let fps = Some(demuxer.fps()).filter(|fps| fps.is_normal() && *fps > 0.0);
+        let mut info =
+            VideoInfo::new("ffmpeg", &frames, demuxer.header_frames(), fps.unwrap_or(DEFAULT_FPS));
+        (info.start_seconds, info.may_jump) = demuxer.clock();
+        info.tick_seconds = f64::from(demuxer.time_base()).max(1e-9);
+        let converter = PictureConverter::new(orientation, frames);
+        let kept = sampling.fps.map(|_| Video::empty());
+        Ok(Self { file, pictures, converter, info, bytes, kept, decoded: 0 })
     }
 
     /// The name by which another library can open the same file.
     pub fn alias(&self) -> String {
-        demuxer::alias(&self.file)
+        container::alias(&self.file)
     }
 
     /// The pixel format and the stored size of the current picture.
     pub fn layout(&self) -> (Pixel, Size) {
-        (self.reader.picture.format(), picture::size(&self.reader.picture))
+        let picture = &self.pictures.reader.picture;
+        (picture.format(), picture::size(picture))
+    }
+
+    /// Whether a library that knows nothing of tags and levels converts the current picture alike.
+    pub fn has_plain_colours(&self) -> bool {
+        let picture = &self.pictures.reader.picture;
+        self.info.levels.is_none()
+            && ColourCoding::of(picture) == ColourCoding::untagged(picture.format())
+    }
+
+    /// Whether the pictures so far are simply all that the file's first video stream gives.
+    pub fn is_plain_sequence(&self) -> bool {
+        let JudgedPictures { reader, damage, .. } = &self.pictures;
+        reader.demuxer.is_first_video() && reader.dropped == 0 && damage.is_none()
     }
 
     /// The `wanted` frames of a BGR picture that another library has decoded from this file.
@@ -123,17 +159,19 @@ impl SequentialDecoder {
         let mut frames = Frames::default();
         self.converter.convert_bgr(bgr, wanted, &mut frames).map(|()| frames)
     }
+}
 
-    /// Passes over the pictures that the segments have given, so as to go on in their place.
-    pub(super) fn catch_up(&mut self, is_damaged: bool, cancel: &Cancel) -> Result<()> {
-        // The frames so far are those of a codec with one thread. Several threads conceal damage
-        // according to their timing, and those of MPEG-4 do not share all that they learn.
-        if is_damaged || (self.reader.demuxer.codec() == Id::MPEG4 && self.decoded > 0) {
-            self.reader = PictureReader::open(&self.file, 1)?;
-        }
-        let _ = (0..self.decoded).all(|_| !cancel.is_cancelled() && self.reader.advance());
-        Ok(())
+/// Decodes a video of deep grey a first time, for the range of its samples.
+fn count_samples(
+    mut pictures: JudgedPictures,
+    file: &File,
+    histogram: &mut Histogram,
+    cancel: &Cancel,
+) -> Result<()> {
+    while pictures.pass(file, pictures.passed + 1, cancel)? {
+        histogram.add(&picture::deep_grey_samples(&pictures.reader.picture));
     }
+    Ok(())
 }
 
 impl Decoder for SequentialDecoder {
@@ -141,24 +179,24 @@ impl Decoder for SequentialDecoder {
         self.info
     }
 
-    fn advance(&mut self, _: &Cancel) -> Result<Option<Timestamp>> {
-        let has_picture = self.reader.advance();
+    /// This also passes over any pictures that the segments have given in this decoder's place.
+    fn advance(&mut self, cancel: &Cancel) -> Result<Option<Timestamp>> {
+        let has_picture = self.pictures.pass(&self.file, self.decoded + 1, cancel)?;
         self.decoded += usize::from(has_picture);
-        let PictureReader { picture, demuxer, .. } = &self.reader;
-        Ok(has_picture.then(|| demuxer::seconds(picture.timestamp(), demuxer.time_base())))
+        Ok(has_picture.then(|| self.pictures.reader.timestamp()))
     }
 
     fn keep(&mut self) -> Result<()> {
-        self.kept.as_mut().map_or(Ok(()), |kept| picture::copy(&self.reader.picture, kept))
+        self.kept.as_mut().map_or(Ok(()), |kept| picture::copy(&self.pictures.reader.picture, kept))
     }
 
     fn convert(&mut self, wanted: Wanted) -> Result<Frames> {
-        let (picture, mut frames) =
-            (self.kept.as_ref().unwrap_or(&self.reader.picture), Frames::default());
+        let picture = self.kept.as_ref().unwrap_or(&self.pictures.reader.picture);
+        let mut frames = Frames::default();
         self.converter.convert(picture, wanted, &mut frames).map(|()| frames)
     }
 
-    fn finish(&mut self) -> Result<Option<String>> {
-        probe::loss_warning(&self.file, self.decoded, self.info.expected_frames)
+    fn damage(&self) -> Option<&str> {
+        self.pictures.damage.as_deref()
     }
 }

@@ -8,8 +8,11 @@ use std::sync::OnceLock;
 
 use xxhash_rust::xxh3::Xxh3;
 
+use super::names::{OTHER_EXTENSIONS, has_extension};
 use super::{InputKind, Pattern, Video, is_frame};
 use crate::files::{FileId, Identity, file_id};
+use crate::fork::delay_forks;
+use crate::input::ffmpeg;
 use crate::input::{InputError, Result};
 use crate::text::{bytes_of, shown};
 
@@ -23,6 +26,13 @@ pub fn open_regular(path: &Path) -> Result<File> {
         _ if metadata.len() == 0 => "it is empty",
         _ => return Ok(File::open(path)?),
     }))
+}
+
+/// Whether a file without a video's usual extension is a video all the same.
+pub fn holds_video(path: &Path) -> bool {
+    let _forks = delay_forks();
+    !has_extension(path, OTHER_EXTENSIONS)
+        && open_regular(path).is_ok_and(|file| ffmpeg::holds_video(&file))
 }
 
 /// The frames of a folder of images, with 2.jpg before 10.jpg. There is at least one.

@@ -3,6 +3,7 @@
 mod files;
 pub mod list;
 mod names;
+mod order;
 mod pattern;
 
 use std::collections::hash_map::Entry;
@@ -16,6 +17,7 @@ use walkdir::WalkDir;
 pub use self::files::{ImageInputs, about_image, frames_in, open_regular};
 use self::names::{IMAGE_EXTENSIONS, LIST_EXTENSIONS, VIDEO_EXTENSIONS};
 pub use self::names::{Shard, is_frame, name_in_list};
+pub use self::order::arrange;
 pub use self::pattern::Pattern;
 use super::DecoderChoice;
 use crate::files::file_id;
@@ -163,9 +165,9 @@ impl Inputs {
             };
             let is_frame = || names::is_frame(Path::new(path.file_name().unwrap_or_default()));
             let path = match self.images() {
-                // A folder that cannot be listed may hold videos, so it must not pass in silence.
-                _ if problem.is_some() && path.is_dir() => path,
-                false if names::is_video(path) => path,
+                // A folder or link that cannot be entered may hold videos, so it must be reported.
+                _ if problem.is_some() && (path.is_dir() || path.extension().is_none()) => path,
+                false if names::is_video(path) || files::holds_video(path) => path,
                 true if is_frame() => path.parent().unwrap_or(folder),
                 _ => continue,
             };

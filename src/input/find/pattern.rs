@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use super::names::{IMAGE_EXTENSIONS, has_extension};
 use crate::input::{InputError, Result};
-use crate::text::shown;
 
 #[derive(Clone)]
 pub struct Pattern {
@@ -45,18 +44,13 @@ impl Pattern {
         entries.any(|entry| self.number(entry.file_name().as_ref()).is_some())
     }
 
-    /// The first image's number, and the paths of all images in order. A gap is an error, because
-    /// stopping there would lose the later frames.
+    /// The first image's number, and the paths of all images in order.
     pub fn files(&self) -> Result<(usize, Vec<PathBuf>)> {
         let mut numbers = Vec::new();
         for entry in fs::read_dir(&self.folder)? {
             numbers.extend(self.number(entry?.file_name().as_ref()));
         }
         numbers.sort_unstable();
-        if let Some(pair) = numbers.windows(2).find(|pair| pair[1] > pair[0] + 1) {
-            let name = shown(self.name_of(pair[0] + 1));
-            return Err(InputError::Unusable(format!("{name} is missing, and later images exist")));
-        }
         let first =
             numbers.first().ok_or_else(|| InputError::unusable("no image fits this pattern"));
         let paths = numbers.iter().map(|&number| self.folder.join(self.name_of(number)));

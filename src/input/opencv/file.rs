@@ -29,6 +29,8 @@ pub struct FileCapture {
     layout: (Pixel, Size),
     passed: usize,
     kept: Mat,
+    /// Whether the kept picture is that one, and not the checker's.
+    is_captured: bool,
 }
 
 impl FileCapture {
@@ -46,7 +48,7 @@ impl FileCapture {
         request.reserve_more(checker.bytes + 4 * threads * layout.1.area())?;
         let mut capture = super::open(&checker.alias(), videoio::CAP_FFMPEG, &options)?;
         capture.set(videoio::CAP_PROP_ORIENTATION_AUTO, 0.0).map_err(InputError::from)?;
-        Ok(Self { capture, checker, layout, passed: 0, kept: Mat::default() })
+        Ok(Self { capture, checker, layout, passed: 0, kept: Mat::default(), is_captured: false })
     }
 
     fn failure(&self, problem: &str) -> InputError {
@@ -68,19 +70,33 @@ impl Decoder for FileCapture {
         if self.checker.layout() != self.layout {
             return Err(self.failure("cannot follow the change of size or pixel format"));
         }
+        if !self.checker.is_plain_sequence() {
+            return Err(
+                self.failure("cannot follow the choice of stream, or of the real pictures,")
+            );
+        }
         if self.capture.grab()? { Ok(Some(timestamp)) } else { Err(self.failure("stops early")) }
     }
 
     fn keep(&mut self) -> Result<()> {
+        // `VideoCapture` ignores the tags for colour and the levels, so FFmpeg converts those.
+        self.is_captured = self.checker.has_plain_colours();
+        if !self.is_captured {
+            return self.checker.keep();
+        }
         let is_there = self.capture.retrieve_def(&mut self.kept)?;
         if is_there { Ok(()) } else { Err(self.failure("gives no picture")) }
     }
 
     fn convert(&mut self, wanted: Wanted) -> Result<Frames> {
-        self.checker.convert_bgr(&self.kept, wanted)
+        if self.is_captured {
+            self.checker.convert_bgr(&self.kept, wanted)
+        } else {
+            self.checker.convert(wanted)
+        }
     }
 
-    fn finish(&mut self) -> Result<Option<String>> {
-        self.checker.finish()
+    fn damage(&self) -> Option<&str> {
+        self.checker.damage()
     }
 }

@@ -29,6 +29,9 @@ pub struct Record {
     pub samples: usize,
     pub pairs: usize,
     pub warnings: Vec<String>,
+    /// The stored values that became black and white, unless the whole range was used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub levels: Option<[u16; 2]>,
     pub motion: Option<Motion>,
     pub series: Vec<Series>,
 }

@@ -56,7 +56,7 @@ impl Tvl1Level {
             work: batch.work,
             warps: params.warps as i32,
             iterations,
-            skip_outside: params.skip_outside.into(),
+            skip_outside: params.skips_outside(batch.shape.size).into(),
             first_check: if params.epsilon > 0.0 { 1 } else { iterations + 1 },
             tau: params.tau as f32,
             lambda_theta: lambda_theta as f32,

@@ -40,7 +40,7 @@ impl Cutter {
     /// For a file each of whose pictures becomes `frame_bytes`, if its codec and start allow it.
     pub fn new(mut demuxer: Demuxer, frame_bytes: usize) -> Option<Self> {
         let syntax = Syntax::of(demuxer.codec(), demuxer.extradata())?;
-        let first = Arc::new(demuxer.read()?);
+        let first = Arc::new(demuxer.read().ok()??);
         let is_usable = syntax.outline(first.data()?)?.is_keyframe && !has_settings(&first);
         let read = vec![(Arc::clone(&first), true)];
         is_usable.then_some(Self { demuxer, syntax, first, read, start: 0, frame_bytes })
@@ -62,7 +62,8 @@ impl Cutter {
             if length >= least && self.read[length].1 {
                 break Some(length);
             }
-            let Some(packet) = self.demuxer.read() else {
+            let packet = self.demuxer.read().ok().filter(|_| self.demuxer.damaged_at.is_none());
+            let Some(packet) = packet.ok_or(FallbackReason::Damaged)? else {
                 break None;
             };
             bytes += cost(&packet);

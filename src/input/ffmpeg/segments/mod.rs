@@ -80,7 +80,7 @@ pub struct Segments {
 impl Segments {
     /// Starts the workers, unless the file cannot be cut.
     pub fn start(file: &File, converter: &PictureConverter, plan: SegmentPlan) -> Option<Self> {
-        let cutter = Cutter::new(Demuxer::open(file)?, plan.frame_bytes)?;
+        let cutter = Cutter::new(Demuxer::open(file).ok()?, plan.frame_bytes)?;
         let mut workers = WorkerThreads::default();
         let (jobs, waiting) =
             crossbeam_channel::bounded::<(Segment, Sender<Outcome>)>(plan.workers + 2);
@@ -117,7 +117,7 @@ impl Segments {
         loop {
             if let Some((frames, seconds)) = self.frames.next() {
                 // FFmpeg chooses the same timestamps as the workers only for as long as they rise.
-                if let (Some(time), Some(seconds)) = (&mut self.time, seconds) {
+                if let (Some(time), Some(seconds)) = (&mut self.time, seconds.start) {
                     FallbackReason::unless(seconds > std::mem::replace(time, seconds))?;
                 }
                 return Ok(Some((frames, seconds)));

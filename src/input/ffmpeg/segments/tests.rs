@@ -6,7 +6,7 @@ use ffmpeg_next::frame::Video;
 use super::*;
 use crate::flow::Size;
 use crate::input::ffmpeg::codec::{Codec, Received};
-use crate::input::ffmpeg::log::Severity;
+use crate::input::ffmpeg::log::Complaints;
 use crate::input::ffmpeg::{ParallelDecoder, SequentialDecoder};
 use crate::input::find::InputKind;
 use crate::input::{ClipOptions, Decoder, DecoderChoice, Request, Sampling};
@@ -20,7 +20,7 @@ fn clip(name: &str) -> PathBuf {
 
 fn sequential(path: &Path) -> SequentialDecoder {
     let (kind, decoder) = (InputKind::VideoFiles, DecoderChoice::Ffmpeg);
-    let sampling = Sampling { fps: Some(25.0), ..Sampling::default() };
+    let sampling = Sampling { fps: Some(25.0), salvage: true, ..Sampling::default() };
     let options = &ClipOptions { kind, decoder, sampling, wanted: Wanted::GREY };
     SequentialDecoder::open(path, &mut Request::unlimited(options)).unwrap()
 }
@@ -58,9 +58,9 @@ fn outcome(path: &Path, bytes: usize) -> Result<usize, FallbackReason> {
 fn warns(name: &str) -> bool {
     let mut demuxer = Demuxer::open(&File::open(clip(name)).unwrap()).unwrap();
     let (mut codec, mut picture) = (Codec::open(&demuxer, 1).unwrap(), Video::empty());
-    std::iter::from_fn(|| demuxer.read()).any(|packet| {
+    std::iter::from_fn(|| demuxer.read().unwrap()).any(|packet| {
         while matches!(codec.receive(&mut picture), Received::Picture) {}
-        codec.send(Some(&packet)) != Severity::Quiet
+        !codec.send(Some(&packet)) || codec.listener.take() != Complaints::default()
     })
 }
 

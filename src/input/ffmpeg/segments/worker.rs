@@ -13,7 +13,7 @@ use super::cutter::{Cutter, Segment};
 use crate::flow::Cancel;
 use crate::input::ffmpeg::codec::{Codec, Received};
 use crate::input::ffmpeg::convert::PictureConverter;
-use crate::input::ffmpeg::log::Severity;
+use crate::input::ffmpeg::log::Complaints;
 use crate::input::ffmpeg::{demuxer, picture};
 use crate::input::{Frames, Timestamp, Wanted};
 
@@ -59,7 +59,7 @@ impl SegmentWorker {
         recycled: Receiver<Frames>,
     ) -> Option<Self> {
         Some(Self {
-            codec: Codec::open(&cutter.demuxer, 1)?,
+            codec: Codec::open(&cutter.demuxer, 1).ok()?,
             first: Arc::clone(&cutter.first),
             time_base: cutter.demuxer.time_base(),
             is_mpeg4: cutter.demuxer.codec() == Id::MPEG4,
@@ -90,7 +90,7 @@ impl SegmentWorker {
             }
         }
         FallbackReason::unless(segment.end.is_none())?;
-        require_quiet(self.codec.send(None))?;
+        self.send_quietly(None)?;
         self.collect(segment, &mut result)?;
         Ok(result)
     }
@@ -99,10 +99,17 @@ impl SegmentWorker {
     fn send(&mut self, packet: &Packet, number: usize) -> Result<()> {
         let mut numbered = packet.clone();
         numbered.set_pts(Some(number as i64));
-        require_quiet(self.codec.send(Some(&numbered)))?;
+        self.send_quietly(Some(&numbered))?;
         // When its delay grows, a codec may lose a picture, but only the first time in a file.
         let delay = self.codec.reorder_delay();
         FallbackReason::unless(*self.delay.get_or_insert(delay) == delay)
+    }
+
+    fn send_quietly(&mut self, packet: Option<&Packet>) -> Result<()> {
+        match (self.codec.send(packet), self.codec.listener.take()) {
+            (is_taken, heard) if !is_taken || heard.has(Complaints::DAMAGE) => Err(Damaged),
+            (_, heard) => FallbackReason::unless(heard == Complaints::default()),
+        }
     }
 
     /// Takes the pictures that are ready.
@@ -138,15 +145,8 @@ impl SegmentWorker {
         }
         let mut frames = self.recycled.try_recv().unwrap_or_default();
         self.converter.convert(&self.picture, self.wanted, &mut frames).map_err(|_| Irregular)?;
-        result.frames.push((frames, demuxer::seconds(packet.pts().or(dts), self.time_base)));
+        let timestamp = demuxer::timestamp(packet.pts().or(dts), packet.duration(), self.time_base);
+        result.frames.push((frames, timestamp));
         Ok(())
-    }
-}
-
-fn require_quiet(severity: Severity) -> Result<()> {
-    match severity {
-        Severity::Quiet => Ok(()),
-        Severity::Warning => Err(Irregular),
-        Severity::Error => Err(Damaged),
     }
 }
