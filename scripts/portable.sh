@@ -17,6 +17,11 @@ OPENCV_LINK_LIBS=$(printf 'static=%s,' "${libraries[@]}")
 export OPENCV_LINK_PATHS OPENCV_LINK_LIBS
 export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig
 export CARGO_TARGET_DIR=target/portable
+# Cargo copies static libraries into the crates that link them, and does not see when they change.
+if ! cmp -s "$prefix/opencv.built" "$CARGO_TARGET_DIR/libraries.built"; then
+  cargo clean --quiet --release --package ffmpeg-sys-next --package opencv
+  install -D -m 644 "$prefix/opencv.built" "$CARGO_TARGET_DIR/libraries.built"
+fi
 if [ "${1:-}" = wheel ]; then
   exec "${MATURIN:-maturin}" build --release "${@:2}"
 fi
