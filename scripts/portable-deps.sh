@@ -49,7 +49,8 @@ build_ffmpeg() {
   # Every video decoder that needs no other library, and every demuxer but those that open other
   # files or addresses.
   local decoders playlists=concat,dash,hls,image2,imf,mlv,rtp,rtsp,sap,sdp,vobsub,webm_dash_manifest
-  decoders=$(sed -n '/\/\* video codecs/,/\/\* audio codecs/s/.* ff_\(.*\)_decoder;/\1/p' libavcodec/allcodecs.c | paste -sd,)
+  decoders=$(sed -n '1,/audio codecs/s/.* ff_\(.*\)_decoder;/\1/p' libavcodec/allcodecs.c | paste -sd,)
+  [[ $decoders == *,h264,* ]]
   ./configure --prefix="$prefix" --disable-everything --disable-autodetect --disable-network \
     --disable-programs --disable-doc --disable-debug --disable-avdevice --disable-avfilter \
     --disable-swresample --enable-pic --enable-zlib --enable-libdav1d \
