@@ -15,7 +15,6 @@ from scenes import write_scene
 
 METHODS = [
     "-a tvl1",
-    "-a tvl1 --preset opencv2",
     "-a tvl1 --preset opencv4",
     "-a tvl1 --preset fast",
     "-a tvl1 --preset accurate",

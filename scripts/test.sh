@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 . scripts/common.sh
 
 install_build_packages
-apt_install ffmpeg python3-venv
+apt_install ffmpeg python3-venv strace
 cargo test --release --locked -- --format terse
 
 pip_install tests/formats/requirements.txt

@@ -12,7 +12,7 @@ use crate::input::find::Video;
 use crate::input::{self, Clip};
 use crate::job::Job;
 use crate::output::coding::Encoded;
-use crate::output::store::StagedFiles;
+use crate::output::store::{Claimed, StagedFiles, Subject};
 use crate::pipeline::{GpuUse, PairSource, Stages, container_limit};
 use crate::sync::{lock, on_threads};
 
@@ -159,11 +159,12 @@ fn encode_all(job: &Job, fields: &[Field]) -> Result<Vec<Encoded>> {
 fn time_disk(job: &Job, size: Size, encoded: &[Encoded], stop: &Cancel) -> Result<f64> {
     const PAIRS: usize = 150;
     let mut destination = job.destination(&[]);
-    destination.prepare().map_err(Error::unwritable)?;
+    destination.prepare(false)?;
     // Removing the files is no part of a run, so the claims are dropped after the timing.
     let claims = Mutex::new(Vec::new());
     seconds_each(job.resources.thread_count(), stop, |turn| {
-        let Some(claim) = destination.claim(turn.to_string().as_ref())? else {
+        let video = Subject { name: turn.to_string().into(), ..Subject::default() };
+        let Claimed::Granted(claim) = destination.claim(&video)? else {
             return Ok(0);
         };
         let mut staged = StagedFiles::open(claim.targets(), size, false)?;
@@ -191,7 +192,7 @@ fn seconds_each(
         }
         Ok(pairs as f64 / started.elapsed().as_secs_f64())
     });
-    rates.into_iter().sum::<Result<f64>>().map(f64::recip)
+    rates.map_err(Error::no_thread)?.into_iter().sum::<Result<f64>>().map(f64::recip)
 }
 
 #[cfg(test)]

@@ -83,36 +83,46 @@ impl Engines {
 
 /// The GPUs that will be used, which are none for the CPU, and what to tell the user of the others.
 fn choose_gpus(params: Params, resources: &Resources) -> Result<(Vec<OpenGpu>, Vec<String>)> {
-    let ordinals = match &resources.device {
-        Device::Cpu => Ok(Vec::new()),
-        Device::AutoOne(ordinal) => Ok(vec![*ordinal]),
-        Device::Cuda(ordinals) if !ordinals.is_empty() => Ok(ordinals.clone()),
-        Device::Auto | Device::Cuda(_) => cuda::gpus().map(|all| (0..all.len()).collect()),
+    // A number that is repeated shares that GPU's memory limit.
+    let open = |ordinal, sharers: usize| {
+        let memory = resources.gpu_memory.map(|bytes| bytes / sharers);
+        let gpu = Gpu::open(ordinal, GpuOptions { memory, ..GpuOptions::default() })?;
+        Ok((gpu.info().clone(), gpu.engines(params)?))
     };
-    // All GPUs are opened at once. A number that is repeated shares that GPU's memory limit.
-    let open_all = |ordinals: Vec<usize>| {
-        on_threads(&ordinals, |&ordinal| {
-            let sharers = ordinals.iter().filter(|&&other| other == ordinal).count();
-            let memory = resources.gpu_memory.map(|bytes| bytes / sharers);
-            let gpu = Gpu::open(ordinal, GpuOptions { memory, ..GpuOptions::default() })?;
-            Ok((gpu.info().clone(), gpu.engines(params)?))
-        })
+    let open_all = |ordinals: &[usize]| {
+        let sharers = |ordinal| ordinals.iter().filter(|&&other| other == ordinal).count();
+        on_threads(ordinals, |&ordinal| open(ordinal, sharers(ordinal))).map_err(Error::no_thread)
     };
-    let opened = ordinals.map_or_else(|error| vec![Err(error)], open_all);
+    let (device, mut notices) = (&resources.device, Vec::new());
+    let opened: Vec<Result<OpenGpu, CudaError>> = match device {
+        Device::Cpu => Vec::new(),
+        Device::Cuda(ordinals) if !ordinals.is_empty() => open_all(ordinals)?,
+        _ => match (cuda::gpus().map(|all| all.len()), device) {
+            (Err(why), _) => vec![Err(why)],
+            (Ok(count), &(Device::AutoOne(number) | Device::CudaOne(number))) => {
+                let (first, mut tried) = (number % count, Vec::new());
+                if number >= count {
+                    let gpus = counted(count, "GPU");
+                    notices.push(format!(
+                        "this machine has {gpus}, so GPU {first} stands for {number}"
+                    ));
+                }
+                while tried.len() < count && tried.last().is_none_or(Result::is_err) {
+                    tried.push(open((first + tried.len()) % count, 1));
+                }
+                tried
+            }
+            (Ok(count), _) => open_all(&Vec::from_iter(0..count))?,
+        },
+    };
     let errors: Vec<_> = opened.iter().filter_map(|gpu| gpu.as_ref().err().cloned()).collect();
     let gpus: Vec<_> = opened.into_iter().flatten().collect();
-    let usage = |text| Err(Error::Usage(text));
-    let notices = match (&resources.device, errors.first()) {
+    match (device, errors.first()) {
         (Device::Cuda(_), Some(why)) => return Err(why.clone().into()),
-        (Device::AutoOne(_), Some(why @ CudaError::NoSuchGpu { .. })) => {
-            return usage(format!("{why}. Use -d 0, or --device cpu"));
-        }
-        (Device::AutoOne(n @ 1..), Some(why @ (CudaError::NoDriver | CudaError::NoGpu(_)))) => {
-            return usage(format!("there is no GPU {n}: {why}. Or use --device cpu"));
-        }
-        (_, Some(why)) if gpus.is_empty() => vec![format!("using the CPU, because {why}")],
-        _ => errors.iter().map(|why| format!("leaving out a GPU: {why}")).collect(),
-    };
+        (Device::CudaOne(_), Some(why)) if gpus.is_empty() => return Err(why.clone().into()),
+        (_, Some(why)) if gpus.is_empty() => notices.push(format!("using the CPU, because {why}")),
+        _ => notices.extend(errors.iter().map(|why| format!("leaving out a GPU: {why}"))),
+    }
     Ok((gpus, notices))
 }
 

@@ -27,7 +27,7 @@ pub enum Error {
     /// The job's [`Cancel`](crate::flow::Cancel) was used.
     #[error("interrupted")]
     Interrupted,
-    /// The system refused a thread, or this program has a fault.
+    /// The system refused a thread, memory or a lock, or this program has a fault.
     #[error("{0}")]
     Internal(String),
 }
@@ -119,6 +119,9 @@ impl InputError {
 #[doc(hidden)]
 impl From<opencv::Error> for InputError {
     fn from(error: opencv::Error) -> Self {
+        if error.code == opencv::core::StsNoMem {
+            return Self::Io(io::ErrorKind::OutOfMemory.into());
+        }
         Self::Unusable(format!("OpenCV failed: {}", error.message.trim().replace('\n', " ")))
     }
 }
@@ -136,11 +139,10 @@ pub struct WriteError {
 impl WriteError {
     /// Whether the fault is the disk's or the system's, so that the next video would fail too.
     pub fn is_fatal(&self) -> bool {
-        use libc::{EDQUOT, EFBIG, EIO, EMFILE, ENFILE, ENOSPC, ENOTCONN, EROFS, ESTALE};
-        matches!(
-            self.source.raw_os_error(),
-            Some(ENOSPC | EDQUOT | EFBIG | EIO | EROFS | ESTALE | ENOTCONN | EMFILE | ENFILE)
-        )
+        use libc::*;
+        let fatal =
+            [ENOSPC, EDQUOT, EFBIG, EIO, EROFS, ESTALE, ENOTCONN, EMFILE, ENFILE, ENOLCK, ENOMEM];
+        self.source.raw_os_error().is_some_and(|code| fatal.contains(&code))
     }
 
     /// For `map_err`: says that the error came from writing `path`.

@@ -2,16 +2,15 @@
 
 use std::path::PathBuf;
 
-use serde::Serialize;
-
 use crate::flow::{Device, FieldKind, Method, Params, Tvl1Params};
 use crate::input::find::{ImageInputs, Inputs, Video};
-use crate::input::{ClipOptions, Resize, Sampling, Wanted};
+use crate::input::{ClipOptions, Wanted};
 use crate::output::coding::Encoder;
-use crate::output::store::{self, Destination, StoreOptions};
-use crate::output::{Format, I3D_CROP, Layout, Output, SeriesKind, Storage};
+use crate::output::store::{self, Destination, Overwriting, StoreOptions, WantedPart};
+use crate::output::{Format, I3D_CROP, Layout, Output, Product, RunSettings, SeriesKind, Storage};
 use crate::pipeline::Budget;
 use crate::resources::Resources;
+use crate::sampling::{Resize, Sampling};
 
 /// An extraction: which videos, what to compute, where to put it, and with what.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,11 +24,16 @@ pub struct Job {
     pub settings: Settings,
     /// What the run may use. None of it changes the output of a given device.
     pub resources: Resources,
-    /// Redo videos that are finished.
+    /// Redo finished files that came from other settings or another input, and remove files that are
+    /// in the way. Without this, they make the run or the video fail.
+    pub replace: bool,
+    /// The same, and also redo the finished files that are right.
     pub force: bool,
+    /// Write over the files of the job's series without being asked, as the older tools do.
+    pub(crate) overwrites: bool,
     /// Fail a video that would get a warning.
     pub strict: bool,
-    /// Wait until each video's files are on the disk before it counts as finished.
+    /// Sync each file by itself, and report a video only when its record is on the disk too.
     pub fsync: bool,
     /// Only report which videos would be done.
     pub dry_run: bool,
@@ -46,7 +50,9 @@ impl Job {
             output: Output::Tree { root: out.into(), layout: Layout::default() },
             settings: Settings::default(),
             resources: Resources::default(),
+            replace: false,
             force: false,
+            overwrites: false,
             strict: false,
             fsync: false,
             dry_run: false,
@@ -79,21 +85,39 @@ impl Job {
         if storage.format == Format::I3d && is_below_crop {
             return Err(format!("i3d keeps the central {I3D_CROP}, so frames cannot be smaller"));
         }
-        store::validate(&self.output)
+        store::validate(&self.output, &self.settings.kinds())
     }
 
     pub(crate) fn clip_options(&self) -> ClipOptions {
         let (Inputs { kind, decoder, .. }, settings) = (&self.inputs, &self.settings);
         let wanted = Wanted { grey: settings.flow.is_some(), colour: settings.rgb };
-        ClipOptions { kind: *kind, decoder: *decoder, sampling: settings.sampling.clone(), wanted }
+        let sampling = settings.sampling.clone();
+        ClipOptions { kind: *kind, decoder: *decoder, sampling, wanted, has_pairs: wanted.grey }
+    }
+
+    /// The flow and the frames that the job writes.
+    pub(crate) fn parts(&self) -> Vec<WantedPart> {
+        let (Settings { flow, bound, ref sampling, storage, .. }, layout) =
+            (self.settings.clone(), &self.output.layout());
+        let run = RunSettings { flow, bound, quality: storage.quality, sampling, layout };
+        let is_frames = |kind: &SeriesKind| kind.product == Product::Image;
+        let part = |kinds: &[_]| WantedPart { settings: run.of(kinds[0]), kinds: kinds.to_vec() };
+        self.settings.kinds().chunk_by(|a, b| is_frames(a) == is_frames(b)).map(part).collect()
     }
 
     /// The place where this job writes the files of `videos`. Nothing is created yet.
     pub(crate) fn destination(&self, videos: &[Video]) -> Box<dyn Destination> {
         let inputs = ImageInputs::new(self.inputs.kind, videos);
+        let overwriting = match self.overwrites {
+            true => Overwriting::Series,
+            false if self.replace || self.force => Overwriting::Conflicts,
+            false => Overwriting::Never,
+        };
         let options = StoreOptions {
-            kinds: self.settings.kinds(),
-            settings: serde_json::json!(self.settings),
+            parts: self.parts(),
+            overwriting,
+            force: self.force,
+            has_own_shard: self.inputs.shard.is_some(),
             fsync: self.fsync,
             has_one_video: videos.len() == 1,
             is_input: Box::new(move |folder, name| inputs.include(folder, name)),
@@ -124,9 +148,8 @@ impl Job {
     }
 }
 
-/// Everything that decides the bytes of a video's files. A finished video is redone when these
-/// differ from the ones in its record.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// Everything that decides the bytes of a video's files.
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Settings {
     /// The algorithm, or `None` to write frames alone.

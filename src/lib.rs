@@ -42,6 +42,7 @@ mod preview;
 mod python;
 mod report;
 mod resources;
+mod sampling;
 // This is public only for the tests, which run on every level.
 #[doc(hidden)]
 pub mod simd;
@@ -55,10 +56,11 @@ pub use engines::Engines;
 pub use error::{Error, InputError, VideoError, WriteError};
 pub use extract::run;
 pub use flow::Device;
+pub use input::DecoderChoice;
 pub use input::find::{InputKind, Inputs, Shard};
-pub use input::{DecoderChoice, Levels, Resize, Sampling};
 pub use job::{Job, Settings};
 pub use output::{Archive, Dtype, Format, Layout, Motion, Output, Storage};
 pub use report::{Event, Progress, Status, Summary, VideoReport};
 pub use resources::Resources;
+pub use sampling::{Levels, Resize, Sampling};
 pub use video_flow::VideoFlow;

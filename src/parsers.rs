@@ -42,7 +42,7 @@ fn check_paths(job: &Job) {
 /// Returns whether `bytes` is a list.
 pub fn check_list(bytes: &[u8]) -> bool {
     let exists = |path: &Path| bytes_of(path).ends_with(b".mp4").then(|| path.to_owned());
-    let Ok(entries) = list::parse(bytes, &exists) else {
+    let Ok(list::List { entries, .. }) = list::parse(bytes, &exists) else {
         return false;
     };
     assert!(!entries.is_empty() && entries.is_sorted_by(|a, b| a.line < b.line));
@@ -59,11 +59,14 @@ pub fn check_record(bytes: &[u8]) -> bool {
     let Ok(record) = Record::parse(bytes) else {
         return false;
     };
-    assert_eq!(Record::parse(&record.to_bytes()).ok().as_ref(), Some(&record));
-    for series in &record.series {
+    let again = Record::parse(&record.to_bytes()).expect("what is written can be read");
+    assert!(
+        again.name == record.name && record.parts.iter().all(|part| again.parts.contains(part))
+    );
+    for series in record.series() {
         for name in series.files().take(3) {
             assert!(stays_inside(&series.folder().join(&name)));
-            assert_eq!(series.holds(name.as_os_str()), series.is_loose());
+            assert!(series.lists(&series.folder().join(&name)));
         }
     }
     true
@@ -169,8 +172,8 @@ mod tests {
                 false => text.clone().into_bytes(),
             };
             let exists = |path: &Path| paths.iter().find(|p| path == Path::new(p)).map(Into::into);
-            let entries = list::parse(&bytes, &exists).unwrap_or_else(|e| panic!("{e}:\n{text}"));
-            let found: Vec<_> = entries.into_iter().map(|entry| entry.found).collect();
+            let list = list::parse(&bytes, &exists).unwrap_or_else(|e| panic!("{e}:\n{text}"));
+            let found: Vec<_> = list.entries.into_iter().map(|entry| entry.found).collect();
             assert_eq!(found, paths.clone().map(|path| Some(path.into())), "{text}");
         }
     }

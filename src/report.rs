@@ -7,9 +7,8 @@ use serde::{Serialize, Serializer};
 use crate::error::VideoError;
 use crate::flow::Size;
 use crate::input::find::Video;
-use crate::input::is_salvaged;
 use crate::output::Motion;
-use crate::output::store::Record;
+use crate::output::store::Part;
 use crate::pipeline::{GpuUse, Stages};
 use crate::text::exact_path;
 
@@ -19,6 +18,8 @@ use crate::text::exact_path;
 pub enum Event<'a> {
     /// The user should know this, for example why no GPU is used.
     Notice(&'a str),
+    /// Something is doubtful about a video's files. The text names the video.
+    Warning(&'a str),
     /// How far the run has come. This is sent about 20 times a second.
     Progress(Progress),
     /// A video has ended, one way or another.
@@ -79,6 +80,8 @@ pub struct VideoReport {
     pub seconds: f64,
     /// What is doubtful about it.
     pub warnings: Vec<String>,
+    /// Why finished files of it were redone, or in a dry run would be.
+    pub reason: Option<String>,
     /// Why it has failed.
     #[serde(serialize_with = "as_text")]
     pub error: Option<VideoError>,
@@ -105,22 +108,38 @@ impl VideoReport {
         Self { error: Some(error), ..Self::new(video, Status::Failed) }
     }
 
-    pub(crate) fn of_record(video: &Video, status: Status, record: Record) -> Self {
-        let Record { size, frames, pairs, motion, samples, warnings, levels, .. } = record;
-        let salvaged = warnings.iter().any(|warning| is_salvaged(warning));
-        let size = Some(size);
-        Self {
-            size,
-            frames,
-            pairs,
-            motion,
-            samples,
-            warnings,
-            salvaged,
-            levels,
-            ..Self::new(video, status)
+    /// The report on a video for which `part` stands.
+    pub(crate) fn of_part(video: &Video, status: Status, part: &Part) -> Self {
+        let Part { size, frames, motion, salvaged, levels, .. } = *part;
+        let (samples, size) = (part.samples(), Some(size));
+        let pairs = if part.is_flow() { samples } else { 0 };
+        let warnings = part.warnings.iter().cloned().chain(clipping_warning(part)).collect();
+        let known = Self::new(video, status);
+        Self { size, frames, pairs, motion, samples, warnings, salvaged, levels, ..known }
+    }
+
+    /// The warnings other than that about clipping, which is the last, and that one.
+    pub(crate) fn split_warnings(&self) -> (&[String], Option<&String>) {
+        match self.warnings.split_last() {
+            Some((last, others)) if self.motion.is_some_and(is_much_clipped) => {
+                (others, Some(last))
+            }
+            _ => (&self.warnings, None),
         }
     }
+}
+
+fn is_much_clipped(motion: Motion) -> bool {
+    motion.clipped > 0.01
+}
+
+fn clipping_warning(part: &Part) -> Option<String> {
+    let share = 100.0 * part.motion.filter(|&motion| is_much_clipped(motion))?.clipped;
+    Some(format!(
+        "{share:.0}% of its flow is clipped at the bound of {} px. Raise -b or make the frames \
+         smaller; --report gives the share for every video",
+        part.settings.bound.unwrap_or_default()
+    ))
 }
 
 /// What a whole run has done. As JSON, it is the output of `--json`.

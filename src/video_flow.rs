@@ -10,8 +10,9 @@ use crate::engines::Engines;
 use crate::error::{Error, Result};
 use crate::flow::{Cancel, Field, FieldKind, Size};
 use crate::input::find::{InputKind, Video};
-use crate::input::{ClipOptions, DecoderChoice, Sampling, Wanted};
+use crate::input::{ClipOptions, DecoderChoice, Wanted};
 use crate::pipeline::{Budget, ComputedSample, Pipeline, Source, TICK};
+use crate::sampling::Sampling;
 use crate::sinks::memory::{Delivery, MemorySink};
 
 /// The most memory for the frames and fields that are computed ahead.
@@ -71,7 +72,7 @@ impl Iterator for VideoFlow {
 /// The options for reading `path`, which may be a folder of images, for its flow alone.
 pub fn grey_options(path: &Path, sampling: Sampling, decoder: DecoderChoice) -> ClipOptions {
     let kind = if path.is_dir() { InputKind::Images } else { InputKind::VideoFiles };
-    ClipOptions { kind, decoder, sampling, wanted: Wanted::GREY }
+    ClipOptions { kind, decoder, sampling, wanted: Wanted::GREY, has_pairs: true }
 }
 
 /// The pipeline for one video on a thread of its own, from which the caller takes the samples.

@@ -10,7 +10,7 @@ const LAYERS: [&str; 12] = [
     "files resources",
     "error",
     "limits",
-    "engines picture",
+    "engines picture sampling",
     "input output",
     "dataset pipeline preview",
     "job report",

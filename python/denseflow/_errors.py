@@ -31,7 +31,7 @@ class ForkError(Error, RuntimeError):
 
 
 class FlowWarning(UserWarning):
-    """No GPU is used although `device` is "auto", or a video is damaged."""
+    """What the command would print as a note or a warning."""
 
 
 def warn(text: str) -> None:

@@ -53,6 +53,7 @@ class ExtractOptions(VideoOptions, total=False):
     images: bool
     root: StrPath | None
     shard: tuple[int, int] | None
+    replace: bool
     force: bool
     strict: bool
     fsync: bool

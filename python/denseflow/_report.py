@@ -26,6 +26,7 @@ class VideoReport:
     decoder: Literal["ffmpeg", "opencv", "images"] | None = None
     salvaged: bool = False
     levels: tuple[int, int] | None = None
+    reason: str | None = None
 
     @classmethod
     def from_json(cls, line: str) -> VideoReport:
@@ -46,6 +47,7 @@ class VideoReport:
             decoder=video.get("decoder"),
             salvaged=video.get("salvaged", False),
             levels=levels and (levels[0], levels[1]),
+            reason=video.get("reason"),
         )
 
 

@@ -11,9 +11,10 @@ import contextlib
 import logging
 import os
 import time
+import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 try:
@@ -24,7 +25,7 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from . import _files, _native
-from ._errors import Error, GpuError, UsageError
+from ._errors import Error, FlowWarning, GpuError, UsageError, warn
 from ._options import ExtractOptions, StrPath, listed, spell_job
 from ._report import Report, VideoReport
 
@@ -36,6 +37,12 @@ __all__ = ["extract"]
 _log = logging.getLogger(__name__)
 # More even out fast and slow workers, but each shard lists the inputs and opens the GPU again.
 _SHARDS_PER_WORKER = 4
+# How long a worker waits for its cores before it shares them with whatever holds them, and how long
+# it may then take to start.
+_CORES_SECONDS = 15.0
+_START_SECONDS = 120.0
+# A shard's report, and the warnings that the driver passes on to the caller.
+_ShardResult = tuple[Report, list[str]]
 
 
 def extract(
@@ -72,7 +79,9 @@ def extract(
     scheduler = _Scheduler(job, places, retries)
     try:
         while ended := scheduler.next_report():
-            place, report = ended
+            place, (report, texts) = ended
+            for text in texts:
+                warn(text)
             devices.add((place, report.device))
             videos += report.videos
             if on_video:
@@ -95,7 +104,7 @@ class _Job:
     folder: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Place:
     """What one worker gets of a node."""
 
@@ -103,6 +112,8 @@ class _Place:
     host: str
     cpus: int
     gpus: int
+    reserves_cpus: bool = True
+    deadline: float = field(default=0.0, init=False)
 
 
 def _places(nodes: list[dict[str, Any]], options: ExtractOptions) -> list[_Place]:
@@ -139,9 +150,12 @@ class _Worker:
     def ready(self) -> None:
         """Returns once the cluster has found room for this worker."""
 
-    def run(self, shard: int) -> Report:
+    def run(self, shard: int) -> _ShardResult:
         self.options["shard"] = (shard, self.job.shards)
-        return _files.extract(self.job.inputs, self.job.out, **self.options)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", FlowWarning)
+            report = _files.extract(self.job.inputs, self.job.out, **self.options)
+        return report, [str(one.message) for one in caught if one.category is FlowWarning]
 
 
 class _Scheduler:
@@ -159,13 +173,17 @@ class _Scheduler:
         for place in places:
             self._start(place)
 
-    def next_report(self) -> tuple[_Place, Report] | None:
+    def next_report(self) -> tuple[_Place, _ShardResult] | None:
         """Waits for a shard to end, unless all have."""
         while self.unfinished:
             while self.idle and self.waiting:
                 place, due = self.idle.pop(), self.waiting.popleft()
                 self.calls[self.actors[place].run.remote(due)] = (place, due)
-            [call], _ = ray.wait(list(self.calls))
+            ready, _ = ray.wait(list(self.calls), timeout=1.0)
+            if not ready:
+                self._end_long_waits()
+                continue
+            [call] = ready
             place, shard = self.calls.pop(call)
             try:
                 report = ray.get(call)
@@ -187,10 +205,28 @@ class _Scheduler:
 
     def _start(self, place: _Place) -> None:
         there = NodeAffinitySchedulingStrategy(place.node, soft=False)
-        needs = {"num_cpus": place.cpus, "num_gpus": place.gpus, "scheduling_strategy": there}
+        cpus, seconds = (place.cpus, _CORES_SECONDS) if place.reserves_cpus else (0, _START_SECONDS)
+        needs = {"num_cpus": cpus, "num_gpus": place.gpus, "scheduling_strategy": there}
+        place.deadline = time.monotonic() + seconds
         actor: Any = ray.remote(_Worker).options(**needs).remote(self.job, place)
         self.actors[place] = actor
         self.calls[actor.ready.remote()] = (place, None)
+
+    def _end_long_waits(self) -> None:
+        """Ray would wait for ever for cores or a GPU that something else holds, even the caller."""
+        for call, (place, shard) in list(self.calls.items()):
+            if shard is not None or time.monotonic() < place.deadline:
+                continue
+            del self.calls[call]
+            ray.kill(self.actors.pop(place))
+            if place.reserves_cpus:
+                _log.warning("the cores of %s are not free, so a worker shares them", place.host)
+                place.reserves_cpus = False
+                self._start(place)
+            elif self.actors:
+                _log.warning("going on without a worker that cannot start on %s", place.host)
+            else:
+                raise Error(f"no worker can start, last on {place.host}: see `ray status`")
 
     def _recover(self, place: _Place, shard: int | None, cause: BaseException) -> None:
         _log.warning("a worker on %s has failed: %s", place.host, cause)

@@ -44,6 +44,17 @@ def test_a_bad_video_is_reported_and_the_rest_are_done(tmp_path, monkeypatch):
     assert sorted(seen, key=lambda video: video.name) == report.videos
 
 
+def test_extract_warns_and_refuses_as_the_command_does(tmp_path):
+    with pytest.warns(denseflow.FlowWarning, match=r"pan\.avi: \d+% of its flow is clip") as caught:
+        report = denseflow.extract(SAMPLE, tmp_path, bound=1, **QUICK)
+    assert caught[0].filename == __file__
+    assert "clipped" in report.done[0].warnings[0]
+    assert denseflow.extract(SAMPLE, tmp_path, bound=1, strict=True, **QUICK).failed
+    with pytest.raises(denseflow.UsageError, match="made with -b 1, and this run has -b 20"):
+        denseflow.extract(SAMPLE, tmp_path, **QUICK)
+    assert "-b 1" in denseflow.extract(SAMPLE, tmp_path, replace=True, **QUICK).done[0].reason
+
+
 def test_an_exception_in_the_callback_stops_the_run(tmp_path):
     with pytest.raises(ZeroDivisionError):
         denseflow.extract(SAMPLE, tmp_path, on_video=lambda video: 1 / 0, **QUICK)

@@ -65,7 +65,8 @@ def test_the_tree_equals_a_single_runs_although_a_worker_is_killed(cluster, tmp_
     assert "has failed" in caplog.text
     assert len(tree(out)) == 24 * 11 * 2
     assert tree(out) == tree(tmp_path / "single")
-    assert command("verify", out).returncode == 0
+    assert command("verify", out).stdout.startswith("bad has failed")
+    assert command("verify", out).stderr == "24 videos complete, 1 problem\n"
     assert [(v.name, v.pairs, v.error) for v in report.videos] == [
         (v.name, v.pairs, v.error) for v in single.videos
     ]
@@ -105,3 +106,20 @@ def test_a_broken_gpu_ends_the_run_when_no_worker_is_left(cluster, tmp_path, mon
     with pytest.raises(denseflow.GpuError, match=r"every worker has failed.*NVIDIA driver"):
         denseflow.ray.extract(videos, tmp_path / "out", shards=1, retries=1)
     cluster.remove_node(node)
+
+
+def test_held_cores_are_shared_and_warnings_reach_the_caller(cluster, tmp_path, monkeypatch):
+    import ray
+
+    @ray.remote(num_cpus=1)
+    class Holder:
+        def hold(self):
+            pass
+
+    holders = [Holder.remote() for _ in range(2)]
+    ray.get([holder.hold.remote() for holder in holders])
+    monkeypatch.setattr(denseflow.ray, "_CORES_SECONDS", 1.0)
+    videos = write_videos(tmp_path / "videos", 2)
+    with pytest.warns(denseflow.FlowWarning, match="clipped"):
+        report = denseflow.ray.extract(videos, tmp_path / "out", shards=1, bound=0.5, **QUICK)
+    assert len(report.done) == 2

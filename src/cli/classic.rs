@@ -84,7 +84,7 @@ pub struct Classic {
     /// The algorithm, by its name or its number: 0 is Farneback, 1 is TV-L1, 2 is Brox
     #[arg(short = 't', long = "type", default_value = "0", value_parser = algorithm)]
     algorithm: Method,
-    /// The GPU's number
+    /// The GPU's number. One past the last GPU wraps around
     #[arg(short = 'd', long = "device_id", default_value_t = 0, value_name = "N")]
     gpu: usize,
     /// Use only every Nth frame, and compute the flow from each of those to the next

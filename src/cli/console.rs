@@ -13,8 +13,6 @@ use crate::{Error, Event, Job, Progress, Status, Summary, VideoReport, WriteErro
 
 /// The time between the lines that stand in for the bar in a log.
 const LOG_INTERVAL: Duration = Duration::from_secs(30);
-/// The share of a video's values at the bound above which the user is warned.
-const MUCH_CLIPPED: f64 = 0.01;
 const BAR_STEPS: u64 = 1000;
 
 /// Writes a line to standard error in one piece, so that processes can share a log.
@@ -58,7 +56,6 @@ pub struct Console<'a> {
     bar: ProgressBar,
     started: Instant,
     logged: Instant,
-    has_warned_of_clipping: bool,
 }
 
 impl<'a> Console<'a> {
@@ -66,12 +63,13 @@ impl<'a> Console<'a> {
         let style = ProgressStyle::with_template("{bar:24} {percent:>3}% {wide_msg}");
         let bar = ProgressBar::new(BAR_STEPS).with_style(style.expect("the template is valid"));
         let started = Instant::now();
-        Self { job, options, bar, started, logged: started, has_warned_of_clipping: false }
+        Self { job, options, bar, started, logged: started }
     }
 
     pub fn show(&mut self, event: &Event) {
         match event {
             Event::Notice(text) => self.say(format_args!("note: {text}")),
+            Event::Warning(text) => self.say(format_args!("warning: {text}")),
             Event::Progress(progress) => self.show_progress(progress),
             Event::Video(video) => self.show_video(video),
         }
@@ -116,43 +114,29 @@ impl<'a> Console<'a> {
         self.bar.suspend(|| say(line));
     }
 
-    fn show_video(&mut self, video: &VideoReport) {
-        let path = || shown(&video.path);
+    fn show_video(&self, video: &VideoReport) {
+        let path = shown(&video.path);
         if let Some(error) = &video.error {
             self.say(format_args!("error: {error}"));
         }
         match video.status {
-            Status::Planned if !self.options.json => {
-                let line = format!("{}\t{}", path(), shown(&video.name));
-                let _ = self.bar.suspend(|| print_line(line));
+            Status::Planned => {
+                if !self.options.json {
+                    let _ =
+                        self.bar.suspend(|| print_line(format!("{path}\t{}", shown(&video.name))));
+                }
+                video
+                    .reason
+                    .iter()
+                    .for_each(|why| self.say(format!("{path} would be redone: {why}")));
             }
-            Status::Done => {
-                for warning in &video.warnings {
-                    self.say(format_args!("warning: {}: {warning}", path()));
-                }
-                self.warn_of_clipping(video);
-                if self.options.verbose {
-                    let frames = counted(video.frames, "frame");
-                    self.say(format_args!(
-                        "{}: {frames}, {}",
-                        path(),
-                        counted(video.pairs, "pair")
-                    ));
-                }
+            Status::Done if self.options.verbose => {
+                let (frames, pairs) =
+                    (counted(video.frames, "frame"), counted(video.pairs, "pair"));
+                let redone = video.reason.as_ref().map(|why| format!("; redone: {why}"));
+                self.say(format_args!("{path}: {frames}, {pairs}{}", redone.unwrap_or_default()));
             }
             _ => {}
-        }
-    }
-
-    fn warn_of_clipping(&mut self, video: &VideoReport) {
-        let clipped = video.motion.map_or(0.0, |motion| motion.clipped);
-        if clipped > MUCH_CLIPPED && !std::mem::replace(&mut self.has_warned_of_clipping, true) {
-            let (path, bound) = (shown(&video.path), self.job.settings.bound);
-            self.say(format_args!(
-                "warning: {path}: {:.0}% of its flow is clipped at the bound of {bound} px. Raise \
-                 -b or make the frames smaller; --report gives the share for every video",
-                100.0 * clipped
-            ));
         }
     }
 

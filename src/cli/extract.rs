@@ -1,18 +1,17 @@
 //! `denseflow extract`, and the running of a job for every form of the command line.
 
-use std::fs::File;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 
+use super::Exit;
 use super::algorithm::AlgorithmOptions;
 use super::console::{self, Console};
 use super::options::{self, JobOptions, ReportOptions};
+use super::report_file::ReportFile;
 use super::storage::StorageOptions;
-use super::{Exit, overwrite};
 use crate::flow::{Cancel, Size};
-use crate::{Error, Event, InputKind, Job, Resize, Sampling, Shard, WriteError};
+use crate::{Error, InputKind, Job, Resize, Sampling, Shard};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -92,16 +91,19 @@ struct RunOptions {
     /// Split the videos into N parts, and do only part I, counting from 0
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
-    /// Redo videos that are already finished
+    /// Redo finished files that came from other options or another input, and remove files in the way
+    #[arg(long)]
+    replace: bool,
+    /// Like --replace, and also redo the finished files that are right
     #[arg(long)]
     force: bool,
 }
 
 impl ExtractArguments {
     pub fn into_extraction(self) -> Result<Extraction, Error> {
-        let RunOptions { images, root, shard, force } = self.run;
+        let RunOptions { images, root, shard, replace, force } = self.run;
         let method = self.algorithm.method().map_err(Error::Usage)?;
-        let mut job = Job { force, ..Job::new(self.inputs, self.out) };
+        let mut job = Job { replace, force, ..Job::new(self.inputs, self.out) };
         job.settings.flow = (!self.no_flow).then_some(method);
         job.settings.bound = self.bound;
         job.settings.rgb = self.rgb || self.no_flow;
@@ -127,7 +129,7 @@ impl Extraction {
         let Self { job, reporting, note } = self;
         job.validate().map_err(Error::Usage)?;
         note.iter().for_each(|note| console::say(format_args!("note: {note}")));
-        let open = |path| ReportFile::open(path, job.dry_run);
+        let open = |path| ReportFile::open(path, job);
         let mut report = reporting.report.as_deref().map(open).transpose()?;
         let mut report_error = None;
         let mut console = Console::new(job, reporting);
@@ -147,37 +149,5 @@ impl Extraction {
             console::print_json(&summary)?;
         }
         Ok(Exit::of_failures(summary.failed))
-    }
-}
-
-/// The file of `--report`. Each line is written at once, so a killed run leaves whole lines.
-struct ReportFile<'a> {
-    path: &'a Path,
-    file: File,
-    /// Whether it still holds an earlier report, which stays if the run does not start.
-    is_stale: bool,
-}
-
-impl<'a> ReportFile<'a> {
-    fn open(path: &'a Path, is_dry_run: bool) -> Result<Self, Error> {
-        overwrite::check_report(path, is_dry_run)?;
-        // It often lies in the output folder, which is not there yet.
-        let created = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-        let file = created.and_then(|()| File::options().append(true).create(true).open(path));
-        let file = file.map_err(WriteError::at(path)).map_err(Error::unwritable)?;
-        let is_stale = file.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
-        Ok(Self { path, file, is_stale })
-    }
-
-    fn add(&mut self, event: &Event) -> Result<(), WriteError> {
-        if std::mem::take(&mut self.is_stale) {
-            self.file.set_len(0).map_err(WriteError::at(self.path))?;
-        }
-        let Event::Video(video) = event else {
-            return Ok(());
-        };
-        let mut line = serde_json::to_vec(video).expect("every key is a string");
-        line.push(b'\n');
-        self.file.write_all(&line).map_err(WriteError::at(self.path))
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{Exit, console};
-use crate::text::{bytes_of, counted};
+use crate::text::counted;
 use crate::{Error, Resources, dataset};
 
 #[derive(Debug, Args)]
@@ -21,15 +21,12 @@ pub struct VerifyArguments {
 impl VerifyArguments {
     pub fn run(&self) -> Result<Exit, Error> {
         let threads = Resources { threads: self.threads, ..Resources::default() }.thread_count();
-        let verdict = dataset::verify(&self.out, threads).map_err(Error::Usage)?;
+        let verdict = dataset::verify(&self.out, threads)?;
         verdict.problems.iter().try_for_each(console::print_line)?;
         let (videos, files) = (counted(verdict.videos, "video"), counted(verdict.files, "file"));
         match verdict.problems.len() {
             0 => console::say(format_args!("{videos} complete, {files}")),
-            count => console::say(format_args!(
-                "{videos} complete, {}. To redo a video, remove its files and run extract again",
-                counted(count, "problem")
-            )),
+            count => console::say(format_args!("{videos} complete, {}", counted(count, "problem"))),
         }
         Ok(Exit::of_failures(verdict.problems.len()))
     }
@@ -43,23 +40,23 @@ pub struct IndexArguments {
     /// their class folders numbered from 0]
     #[arg(long, value_name = "FILE")]
     list: Option<PathBuf>,
-    /// Take each class's number from this file. Each line is either like "1 ApplyEyeMakeup", or
-    /// a name alone, and then the lines are numbered from 0
+    /// Take each class's number from this file. Each line is a name alone, or a number and a
+    /// name. Labels count from 0, also where the file counts from 1
     #[arg(long, value_name = "FILE")]
     classes: Option<PathBuf>,
 }
 
 impl IndexArguments {
     pub fn run(&self) -> Result<Exit, Error> {
-        let index = dataset::index(&self.out, self.list.as_deref(), self.classes.as_deref())
-            .map_err(Error::Usage)?;
-        let mut text = Vec::new();
+        let (list, classes) = (self.list.as_deref(), self.classes.as_deref());
+        let index = dataset::index(&self.out, list, classes, Resources::default().thread_count())?;
+        let mut text = String::new();
         for row in &index.rows {
-            text.extend(bytes_of(&row.name));
-            text.extend(format!(" {} {}\n", row.count, row.label).bytes());
+            let labels: Vec<_> = row.labels.iter().map(i64::to_string).collect();
+            text += &format!("{} {} {}\n", row.name, row.count, labels.join(" "));
         }
-        console::print(&text)?;
-        index.note.iter().for_each(|note| console::say(format_args!("note: {note}")));
+        console::print(text.as_bytes())?;
+        index.notes.iter().for_each(|note| console::say(format_args!("note: {note}")));
         index.problems.iter().for_each(|problem| console::say(format_args!("error: {problem}")));
         Ok(Exit::of_failures(index.problems.len()))
     }

@@ -17,6 +17,7 @@ mod options;
 mod overwrite;
 mod pair;
 mod process;
+mod report_file;
 mod show;
 mod spelling;
 mod storage;
@@ -30,7 +31,7 @@ use self::form::Form;
 #[cfg(feature = "python")]
 pub(crate) use self::install::SCRIPT;
 use self::native::{Command, Native};
-pub use self::process::tune_process;
+pub use self::process::{ExitWithoutMemory, tune_process};
 use crate::Error;
 use crate::flow::Cancel;
 
@@ -44,7 +45,7 @@ pub enum Exit {
     SomeFailed = 1,
     /// The usage was wrong, and nothing was done.
     Usage = 2,
-    /// The disk is full, or a GPU is lost or missing.
+    /// The disk is full, a GPU is lost or missing, or there is no memory, thread or lock.
     Machine = 3,
     /// A signal has stopped the run.
     Interrupted = 130,
@@ -85,6 +86,7 @@ pub fn main(arguments: Vec<OsString>) -> Exit {
     };
     let cancel = Cancel::default();
     process::cancel_on_signal(&cancel);
+    process::exit_without_memory();
     command.run(&cancel).unwrap_or_else(|error| {
         match error {
             Error::Interrupted => console::say(&error),

@@ -124,7 +124,7 @@ impl OpenMmLab {
             _ => Format::Jpg,
         };
         let mut job = Job::new([input], "");
-        let layout = Layout::of_openmmlab_tool(step, format, is_list);
+        let layout = Layout::of_openmmlab_tool(step, is_list);
         job.output = Output::Tree { root: self.out.clone(), layout };
         job.inputs.kind = match (self.images, is_list) {
             (true, _) => InputKind::Images,
@@ -133,7 +133,7 @@ impl OpenMmLab {
         };
         let keeps_class = is_list && self.class_folder;
         job.inputs.naming = if keeps_class { Naming::ClassAndStem } else { Naming::Stem };
-        (job.inputs.shard, job.force) = (self.shard, self.force);
+        (job.inputs.shard, job.force, job.overwrites) = (self.shard, self.force, true);
         job.settings.sampling.resize = self.resize()?;
         job.settings.storage.format = format;
         if step == 0 {

@@ -62,10 +62,10 @@ pub struct JobOptions {
     /// Count a video that would get a warning as failed, and write nothing for it
     #[arg(long)]
     strict: bool,
-    /// Sync each video's files to the disk before it counts as finished, to survive a power loss
+    /// Sync each file by itself, and report a video only when its record is on the disk too (slow)
     #[arg(long)]
     fsync: bool,
-    /// Only print the videos that would be done
+    /// Only print the videos that would be done, and why any would be redone
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]

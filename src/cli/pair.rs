@@ -38,6 +38,7 @@ impl PairArguments {
         let method = self.algorithm.method().map_err(Error::Usage)?;
         let out = self.out.as_deref().map(with_kind).transpose()?;
         if let Some((out, _)) = out {
+            overwrite::spare_recorded(out)?;
             let mut inputs = [&self.a, &self.b].into_iter().chain(&self.truth);
             inputs.try_for_each(|input| overwrite::spare_input(out, input))?;
         }

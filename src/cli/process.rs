@@ -1,5 +1,7 @@
 //! What belongs to the whole process: signals, the allocator and limits.
 
+use std::alloc::{GlobalAlloc, Layout};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -11,6 +13,48 @@ use crate::flow::Cancel;
 
 /// How long a run has to clear up after a signal. What it leaves, the next run clears.
 const GRACE: Duration = Duration::from_millis(1500);
+
+/// Whether this process is the command, and not a program that uses the library.
+static IS_COMMAND: AtomicBool = AtomicBool::new(false);
+
+/// An allocator with which the command ends with a message and its status when there is no memory,
+/// where Rust would abort. What the run leaves, the next one clears.
+#[doc(hidden)]
+pub struct ExitWithoutMemory<A>(pub A);
+
+fn or_exit(block: *mut u8) -> *mut u8 {
+    const TEXT: &[u8] =
+        b"error: out of memory. Lower --memory or --threads, or resize the frames\n";
+    if block.is_null() && IS_COMMAND.load(Ordering::Relaxed) {
+        // SAFETY: the text has this length. Unlike printing, this call allocates nothing.
+        unsafe { libc::write(libc::STDERR_FILENO, TEXT.as_ptr().cast(), TEXT.len()) };
+        signal_hook::low_level::exit(Exit::Machine as i32);
+    }
+    block
+}
+
+// SAFETY: every call goes to the inner allocator as it is, and its result comes back as it is.
+unsafe impl<A: GlobalAlloc> GlobalAlloc for ExitWithoutMemory<A> {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the trait's contract.
+        or_exit(unsafe { self.0.alloc(layout) })
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the trait's contract.
+        or_exit(unsafe { self.0.alloc_zeroed(layout) })
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
+        // SAFETY: the caller keeps the trait's contract.
+        or_exit(unsafe { self.0.realloc(block, layout, bytes) })
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller keeps the trait's contract.
+        unsafe { self.0.dealloc(block, layout) }
+    }
+}
 
 /// Sets up the allocator and the limits for a process that does nothing but extraction.
 ///
@@ -31,6 +75,11 @@ pub unsafe fn tune_process() {
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
+
+/// Makes [`ExitWithoutMemory`] act from now on.
+pub fn exit_without_memory() {
+    IS_COMMAND.store(true, Ordering::Relaxed);
 }
 
 /// Uses `cancel` at SIGINT or SIGTERM, and ends the process if it is still there after [`GRACE`].

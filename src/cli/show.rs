@@ -9,7 +9,7 @@ use super::algorithm::AlgorithmOptions;
 use super::options::{self, ReadOptions, ResourceOptions};
 use super::{Exit, console, overwrite};
 use crate::flow::{Cancel, FieldKind, Size};
-use crate::input::find::is_frame;
+use crate::input::find::{Pattern, is_frame};
 use crate::input::{Clip, ClipOptions, Wanted};
 use crate::pipeline::ComputedSample;
 use crate::preview::{Preview, PreviewFile};
@@ -86,17 +86,22 @@ impl ShowArguments {
         Ok(Exit::Success)
     }
 
-    /// Refuses a preview that would replace the input, or pass for one of the pictures in it.
+    /// Refuses a preview that would replace the input or a recorded file, or pass for one of the pictures in it.
     fn spare_input(&self) -> Result<(), Error> {
         let name = Path::new(self.out.file_name().unwrap_or_default());
         let stem = name.file_stem().unwrap_or_default().as_encoded_bytes();
         let is_numbered = stem.iter().rev().take_while(|byte| byte.is_ascii_digit()).count() >= 5;
         let is_picture = if self.images { is_frame(name) } else { is_numbered };
         let folder = Path::new(".").join(&self.out).with_file_name("");
-        if is_picture && overwrite::is_same_file(&folder, &self.input) {
+        let is_in_pattern = Pattern::of(&self.input).is_some_and(|pattern| {
+            pattern.number(name).is_some()
+                && overwrite::is_same_file(&folder, &Path::new(".").join(&pattern.folder))
+        });
+        if is_in_pattern || (is_picture && overwrite::is_same_file(&folder, &self.input)) {
             return Err(overwrite::refusal(&self.out, "among the input's pictures"));
         }
-        overwrite::spare_input(&self.out, &self.input)
+        overwrite::spare_input(&self.out, &self.input)?;
+        overwrite::spare_recorded(&self.out)
     }
 
     fn read(&self, choice: PairChoice) -> Result<Preview, Error> {
@@ -117,7 +122,8 @@ impl ShowArguments {
             self.reading.apply(Sampling { resize, ..Sampling::default() }),
             Wanted { grey: true, colour: true },
         );
-        let mut options = ClipOptions { kind, decoder: self.reading.decoder, sampling, wanted };
+        let mut options =
+            ClipOptions { kind, decoder: self.reading.decoder, sampling, wanted, has_pairs: true };
         options.validate().map_err(Error::Usage)?;
         // The header's count may be wrong or missing, so the frames are counted.
         options.sampling.stride = usize::MAX;

@@ -1,104 +1,133 @@
 //! The "folder count label" list that training code reads.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::labels::{self, Clue, Labels};
-use crate::input::find::list::{self, Classes};
-use crate::input::find::name_in_list;
-use crate::output::store::{Record, records};
-use crate::text::shown;
+use super::inventory::Inventory;
+use super::labels::{self, Clue, Context, Labels};
+use super::rows::{self, class_folder};
+use crate::error::{Error, Result};
+use crate::input::find::list::Classes;
+use crate::output::store::survey::Survey;
+use crate::output::store::{Part, Record};
+use crate::text::{bytes_of, shown};
 
 pub struct Index {
     pub rows: Vec<Row>,
-    /// One line for each video that is left out.
+    /// One line for each video that is left out or has failed, and for each unfinished run.
     pub problems: Vec<String>,
-    /// How the labels came about, unless the user has given them.
-    pub note: Option<String>,
+    pub notes: Vec<String>,
 }
 
 pub struct Row {
-    pub name: PathBuf,
+    pub name: String,
     pub count: usize,
-    /// One or more numbers.
-    pub label: String,
+    /// One or more.
+    pub labels: Vec<i64>,
 }
 
-/// The finished videos under `root`: all of them, or those of `list` in its order.
-pub fn index(root: &Path, list: Option<&Path>, classes: Option<&Path>) -> Result<Index, String> {
-    let classes = classes.map(Classes::read).transpose()?;
-    let (mut problems, mut counts, mut folders) = (Vec::new(), BTreeMap::new(), BTreeSet::new());
-    for path in records::all(root)? {
-        let record = Record::read(&path);
-        folders.extend(record.iter().filter_map(|record| class_folder(&record.name)));
-        match record {
-            _ if records::is_pending(&path) => {}
-            Ok(record) if record.series.iter().all(|series| series.is_there(root)) => {
-                // Where frames and flow came from two runs, both have this many.
-                let count = counts.entry(record.name).or_insert(record.samples);
-                *count = record.samples.min(*count);
-            }
-            Ok(record) => problems.push(records::orphaned(&record.name, &path)),
-            Err(error) => problems.push(format!("{}: {error}", shown(path))),
-        }
+/// The finished videos under `out`: all of them, or those of `list` in its order.
+pub fn index(
+    out: &Path,
+    list: Option<&Path>,
+    classes: Option<&Path>,
+    threads: usize,
+) -> Result<Index> {
+    let classes = classes.map(Classes::read).transpose().map_err(Error::Usage)?;
+    let inventory = Inventory::take(out, threads, &check_part)?;
+    if let Some(mixed) = inventory.mixed_settings().into_iter().next() {
+        return Err(Error::Usage(mixed));
     }
+    let mut problems = Vec::new();
     let unlisted = |name: &PathBuf| {
-        let folder = class_folder(name).unwrap_or_default();
-        (Some(name.clone()), Clue { place: shown(name), label: None, folder })
+        let clue = Clue { place: shown(name), label: None, folder: class_folder(name) };
+        (Some(name.clone()), clue)
     };
-    let (names, clues): (Vec<_>, Vec<_>) = match list {
-        Some(list) => {
-            problems.clear();
-            listed(list, &counts, &mut problems)?.into_iter().unzip()
-        }
-        None => counts.keys().map(unlisted).unzip(),
-    };
-    let Labels { numbers, note } = labels::assign(&clues, &folders, classes.as_ref())?;
-    let rows = names
-        .into_iter()
-        .zip(numbers)
-        .filter_map(|(name, label)| name.map(|name| Row { count: counts[&name], name, label }));
-    Ok(Index { rows: rows.collect(), problems, note })
-}
-
-fn class_folder(path: &Path) -> Option<String> {
-    Some(path.parent()?.file_name()?.to_string_lossy().into())
-}
-
-/// The list's rows, each with its video's name if that is finished and not a repeat. The others
-/// still count for the classes, so that a broken video changes no label.
-fn listed(
-    list: &Path,
-    counts: &BTreeMap<PathBuf, usize>,
-    problems: &mut Vec<String>,
-) -> Result<Vec<(Option<PathBuf>, Clue)>, String> {
-    // A list may spell a path with more folders than the name has, or with none.
-    let mut by_stem = HashMap::new();
-    for name in counts.keys() {
-        by_stem.entry(name.file_name()).and_modify(|only| *only = None).or_insert(Some(name));
+    let (names, mut clues): (Vec<_>, Vec<_>) = match list {
+        Some(list) => rows::read(list, &inventory, &mut problems).map_err(Error::Usage)?,
+        None => inventory.videos.keys().map(unlisted).collect(),
     }
-    let locate = |path: &Path| {
-        let inside: PathBuf = path.iter().filter(|part| *part != "/" && *part != "..").collect();
-        // In `a.mp4 3`, what follows the dot is more than an extension.
-        let is_file = (path.extension().and_then(|extension| extension.to_str()))
-            .is_some_and(|extension| extension.chars().all(|c| c.is_ascii_alphanumeric()));
-        let name = name_in_list(&inside, !is_file);
-        let tails = (0..name.iter().count()).map(|skipped| name.iter().skip(skipped).collect());
-        let exact = tails.chain([inside]).find(|tail: &PathBuf| counts.contains_key(tail));
-        exact.or_else(|| by_stem.get(&Some(name.as_os_str())).copied().flatten().cloned())
+    .into_iter()
+    .unzip();
+    // A video that was given by an absolute path has lost its class folder from its name.
+    let origin = |name: &Option<PathBuf>| inventory.videos[name.as_ref()?].origin.clone();
+    let origins: Vec<_> = names.iter().map(origin).collect();
+    if classes.is_some() {
+        clues
+            .iter_mut()
+            .zip(&origins)
+            .for_each(|(clue, origin)| clue.folder = clue.folder.take().or(origin.clone()));
+    }
+    let listed: BTreeSet<_> = names.iter().flatten().collect();
+    let context = Context {
+        folders: inventory.videos.keys().map(|name| class_folder(name)).collect(),
+        has_several_origins: origins.iter().flatten().collect::<BTreeSet<_>>().len() > 1,
+        has_every_video: listed.len() == inventory.videos.len(),
+        classes: classes.as_ref(),
     };
-    let (mut rows, mut seen) = (Vec::new(), HashSet::new());
-    for list::ListEntry { line, spelled, found, label } in list::read(list, &locate)? {
-        let place = format!("{} (line {line})", shown(&spelled));
-        let folder = found.as_deref().and_then(class_folder).or_else(|| class_folder(&spelled));
-        if found.is_none() {
-            problems.push(format!("{place} was not extracted"));
-            if label.is_none() && folder.is_none() {
-                continue;
+    let Labels { numbers, note } = labels::assign(&clues, &context).map_err(Error::Usage)?;
+    if list.is_none() || note.is_some() {
+        problems.extend(inventory.problems.iter().cloned());
+    }
+    let mut index = Index { rows: Vec::new(), problems, notes: note.into_iter().collect() };
+    index.add_rows(&inventory, names.into_iter().zip(numbers));
+    Ok(index)
+}
+
+impl Index {
+    /// A video that comes again gets its further labels in its first row.
+    fn add_rows(
+        &mut self,
+        inventory: &Inventory,
+        videos: impl Iterator<Item = (Option<PathBuf>, Vec<i64>)>,
+    ) {
+        let has_flow = inventory.videos.values().any(|video| video.has_flow);
+        let mut places = HashMap::new();
+        for (name, labels) in videos.filter_map(|(name, labels)| Some((name?, labels))) {
+            let video = &inventory.videos[&name];
+            let place = *places.entry(name.clone()).or_insert_with(|| {
+                self.problems.extend(video.problems.iter().cloned());
+                let (count, text) = (video.samples?, shown(&name));
+                let problem = match text.split_whitespace().nth(1) {
+                    _ if has_flow && !video.has_flow => {
+                        "it has frames, but no flow. Run extract on it"
+                    }
+                    _ if text.as_bytes() != bytes_of(&name)
+                        || text.contains(['\u{2028}', '\u{2029}']) =>
+                    {
+                        "its name is not plain text, and would break its row. Rename the video"
+                    }
+                    Some(word) if word.parse::<i64>().is_ok() => {
+                        "a loader would take the number in its name for its count. Rename the video"
+                    }
+                    _ => {
+                        self.rows.push(Row { name: text, count, labels: Vec::new() });
+                        return Some(self.rows.len() - 1);
+                    }
+                };
+                self.problems.push(format!("{text}: {problem}"));
+                None
+            });
+            for (place, label) in
+                place.into_iter().flat_map(|at| labels.iter().map(move |l| (at, l)))
+            {
+                let known = &mut self.rows[place].labels;
+                known.extend(Some(label).filter(|label| !known.contains(label)));
             }
         }
-        let clue = Clue { place, label, folder: folder.unwrap_or_default() };
-        rows.push((found.filter(|name| seen.insert(name.clone())), clue));
+        if let Some(row) = self.rows.iter().find(|row| row.name.contains(char::is_whitespace)) {
+            let text = "have spaces, so split each row from its right end";
+            self.notes.push(format!("names such as \"{}\" {text}", row.name));
+        }
     }
-    Ok(rows)
+}
+
+/// Only looks whether the files are there. Reading them is left to `verify`.
+fn check_part(root: &Path, _: &Record, part: &Part, survey: &Survey) -> Result<(), String> {
+    match survey.first_fault(part).map_err(|error| error.to_string())? {
+        Some(file) => {
+            Err(format!("{} is missing or incomplete. Run extract again", shown(root.join(file))))
+        }
+        None => Ok(()),
+    }
 }

@@ -1,12 +1,11 @@
-//! The number that `index` prints for each video's class.
+//! The numbers that `index` prints for each video's class. A wrong label trains a wrong model without
+//! any error, so whatever is in doubt is refused.
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::input::find::list::Classes;
+use crate::input::find::list::{Classes, is_split};
 use crate::text::counted;
 
-/// What a column beside the label may say.
-const SPLITS: &str = "train training val valid validation test testing";
 /// What spreadsheets and pandas write into an empty cell.
 const BLANKS: &str = "n/a #n/a na <na> nan null";
 
@@ -16,45 +15,69 @@ pub struct Clue {
     pub place: String,
     /// What its list says.
     pub label: Option<String>,
-    /// The name of its folder, which is empty if it has none.
-    pub folder: String,
+    /// The name of its folder, if it has one.
+    pub folder: Option<String>,
+}
+
+/// What is known beyond the clues.
+pub struct Context<'a> {
+    /// The class folder of every video in the output, whether it is finished or has failed.
+    pub folders: BTreeSet<Option<String>>,
+    /// Whether the clues' videos came from several folders that their names leave out.
+    pub has_several_origins: bool,
+    /// Whether there is a clue for every video in the output, so that there is no other split.
+    pub has_every_video: bool,
+    pub classes: Option<&'a Classes>,
 }
 
 pub struct Labels {
     /// One or more numbers for each clue.
-    pub numbers: Vec<String>,
+    pub numbers: Vec<Vec<i64>>,
     /// How the numbers came about, unless the user has given them.
     pub note: Option<String>,
 }
 
 /// Keeps a list's whole numbers. Words, or the folders where there are no labels, get their numbers
-/// from `classes`, or else from their order. `folders` are class folders that may have no clue.
-pub fn assign(
-    clues: &[Clue],
-    folders: &BTreeSet<String>,
-    classes: Option<&Classes>,
-) -> Result<Labels, String> {
-    let labels: Vec<_> = clues.iter().map(|clue| clue.label.as_deref().and_then(bare)).collect();
-    if labels.iter().all(Option::is_none) {
-        let own: Vec<_> = clues.iter().map(|clue| clue.folder.as_str()).collect();
-        let others = folders.iter().map(String::as_str);
-        return by_name(clues, &own, others, classes, "class folder");
+/// from the classes, or else from their order.
+pub fn assign(clues: &[Clue], context: &Context) -> Result<Labels, String> {
+    let mut labels: Vec<_> =
+        clues.iter().map(|clue| clue.label.as_deref().and_then(bare)).collect();
+    if labels.iter().all(|label| label.is_none_or(is_split)) {
+        let folders: Vec<_> = clues.iter().map(|clue| clue.folder.as_deref()).collect();
+        return match context.classes {
+            Some(classes) => look_up(clues, &folders, classes, "class folder"),
+            None => by_folder(clues, context),
+        };
     }
     if let Some(index) = labels.iter().position(Option::is_none) {
         return Err(format!("{} has no label, and other lines have one", clues[index].place));
     }
-    let labels: Vec<_> = labels.into_iter().flatten().collect();
-    if let Some(numbers) = labels.iter().map(|label| whole_numbers(label)).collect() {
-        return kept(clues, numbers, classes);
+    if let Some(numbers) = labels.iter().map(|label| whole_numbers((*label)?)).collect() {
+        return kept(clues, numbers, context.classes);
     }
-    if classes.is_none() {
-        check_words(clues, &labels)?;
+    if let Some(classes) = context.classes {
+        return look_up(clues, &labels, classes, "label");
     }
-    by_name(clues, &labels, std::iter::empty(), classes, "label word")
+    let words: Vec<_> = labels.drain(..).flatten().collect();
+    check_words(clues, &words)?;
+    let is_folder = |(clue, word): (&Clue, &&str)| {
+        clue.folder
+            .as_ref()
+            .is_some_and(|folder| folder.replace(' ', "_") == word.replace(' ', "_"))
+    };
+    match clues.iter().zip(&words).all(is_folder) {
+        true => by_folder(clues, context),
+        false if context.has_every_video => {
+            Ok(in_order(&words, words.iter().copied().collect(), "label"))
+        }
+        false => Err(needs_classes(
+            "the list has only some of the output's videos, and its labels are words",
+        )),
+    }
 }
 
-fn is_among(text: &str, words: &str) -> bool {
-    words.split(' ').any(|word| word.eq_ignore_ascii_case(text))
+fn needs_classes(why: &str) -> String {
+    format!("{why}, so a class might get another number in another split. Give --classes FILE")
 }
 
 fn is_delimiter(character: char) -> bool {
@@ -66,7 +89,6 @@ fn bare(label: &str) -> Option<&str> {
     fn unquoted(cell: &str) -> &str {
         cell.trim_matches([' ', '"', '\''])
     }
-    let is_split = |cell: &str| is_among(unquoted(cell), SPLITS);
     let before = label.rsplit_once(is_delimiter).filter(|(_, last)| is_split(last));
     let after = label.split_once(is_delimiter).filter(|(first, _)| is_split(first));
     // A space separates columns only after a number: "riding a train" is one label.
@@ -74,42 +96,59 @@ fn bare(label: &str) -> Option<&str> {
     let spaced = spaced.filter(|(rest, last)| is_split(last) && whole_numbers(rest).is_some());
     let rest = before.or(spaced).map(|(rest, _)| rest).or(after.map(|(_, rest)| rest));
     let label = rest.map_or(label, unquoted);
-    (!label.is_empty() && !is_among(label, BLANKS)).then_some(label)
+    let is_blank =
+        label.is_empty() || BLANKS.split(' ').any(|word| word.eq_ignore_ascii_case(label));
+    (!is_blank).then_some(label)
 }
 
-/// `5`, pandas' `5.0`, or several of them with spaces between.
-fn whole_numbers(label: &str) -> Option<String> {
+/// `5`, pandas' `5.0`, or several of them with spaces between. There is at least one.
+pub fn whole_numbers(label: &str) -> Option<Vec<i64>> {
     let whole = |word: &str| {
         let (digits, zeros) = word.split_once('.').unwrap_or((word, ""));
-        let number = digits.parse::<i64>().ok().filter(|_| zeros.bytes().all(|byte| byte == b'0'));
-        number.map(|number| number.to_string())
+        digits.parse::<i64>().ok().filter(|_| zeros.bytes().all(|byte| byte == b'0'))
     };
     let words = label.split(' ').filter(|word| !word.is_empty());
-    words.map(whole).collect::<Option<Vec<_>>>().map(|numbers| numbers.join(" "))
+    words.map(whole).collect::<Option<Vec<_>>>().filter(|numbers| !numbers.is_empty())
 }
 
-/// The list's own numbers, which must not contradict the classes.
-fn kept(clues: &[Clue], numbers: Vec<String>, classes: Option<&Classes>) -> Result<Labels, String> {
-    for (Clue { place, folder, .. }, own) in clues.iter().zip(&numbers) {
-        if let Some(number) = classes.and_then(|classes| classes.number(folder))
-            && !own.split(' ').any(|own| own == number.to_string())
-        {
+/// The list's own numbers. With classes, they are the file's, and must not contradict the folders.
+fn kept(
+    clues: &[Clue],
+    mut numbers: Vec<Vec<i64>>,
+    classes: Option<&Classes>,
+) -> Result<Labels, String> {
+    let Some(classes) = classes else { return Ok(Labels { numbers, note: None }) };
+    for (Clue { place, folder, .. }, own) in clues.iter().zip(&mut numbers) {
+        let first = own[0];
+        for number in own.iter_mut() {
+            let unknown = format!("{place} has the label {number}, which --classes lacks");
+            *number = classes.label_of_number(*number).ok_or(unknown)?;
+        }
+        let of_folder =
+            folder.as_ref().and_then(|folder| Some((folder, classes.label_of_name(folder)?)));
+        if let Some((folder, _)) = of_folder.filter(|(_, label)| !own.contains(label)) {
             return Err(format!(
-                "{place} has the label {own}, but --classes gives {folder} {number}"
+                "{place} has the label {first}, but --classes gives {folder:?} another"
             ));
         }
     }
     Ok(Labels { numbers, note: None })
 }
 
-/// Refuses labels that hold the user's numbers, which numbering by name would replace.
+/// Refuses labels that hold the user's numbers or times, which numbering by name would replace.
 fn check_words(clues: &[Clue], labels: &[&str]) -> Result<(), String> {
-    let is_number = |text: &str| text.trim().parse::<f64>().is_ok_and(f64::is_finite);
+    let is_number = |text: &str| {
+        text.trim().split(':').all(|part| part.parse::<f64>().is_ok_and(f64::is_finite))
+    };
     let is_whole = |label: &&str| whole_numbers(label).is_some();
     let wholes = labels.iter().copied().filter(is_whole).count();
+    let has_number_at_an_end = |label: &&str| {
+        label.split(' ').next().is_some_and(is_number)
+            || label.rsplit(' ').next().is_some_and(is_number)
+    };
     let odd = if wholes > 0 {
         labels.iter().position(|label| is_whole(label) == (2 * wholes < labels.len()))
-    } else if labels.iter().all(|label| label.split(' ').next().is_some_and(is_number)) {
+    } else if labels.iter().all(has_number_at_an_end) {
         Some(0)
     } else {
         labels.iter().position(|label| label.split(is_delimiter).any(is_number))
@@ -123,27 +162,64 @@ fn check_words(clues: &[Clue], labels: &[&str]) -> Result<(), String> {
     })
 }
 
-fn by_name<'a>(
+fn look_up(
     clues: &[Clue],
-    names: &[&'a str],
-    others: impl Iterator<Item = &'a str>,
-    classes: Option<&Classes>,
+    names: &[Option<&str>],
+    classes: &Classes,
     noun: &str,
 ) -> Result<Labels, String> {
-    if let Some(classes) = classes {
-        let numbers = clues.iter().zip(names).map(|(Clue { place, .. }, name)| {
-            let unknown = || format!("{place} has the {noun} {name:?}, which --classes lacks");
-            classes.number(name).map(|number| number.to_string()).ok_or_else(unknown)
-        });
-        return Ok(Labels { numbers: numbers.collect::<Result<_, _>>()?, note: None });
+    let numbers = clues.iter().zip(names).map(|(Clue { place, .. }, name)| {
+        let name =
+            name.ok_or_else(|| format!("{place} has no {noun}. Give a --list with labels"))?;
+        let label =
+            classes.label_of_name(name).or_else(|| classes.label_of_number(name.parse().ok()?));
+        let unknown = || format!("{place} has the {noun} {name:?}, which --classes lacks");
+        label.map(|label| vec![label]).ok_or_else(unknown)
+    });
+    Ok(Labels { numbers: numbers.collect::<Result<_, _>>()?, note: None })
+}
+
+/// Numbers the class folders of the whole output, so that every split gets the same numbers.
+fn by_folder(clues: &[Clue], context: &Context) -> Result<Labels, String> {
+    let own: BTreeSet<_> = clues.iter().map(|clue| &clue.folder).collect();
+    let is_flat = context.folders.iter().all(Option::is_none);
+    if is_flat && own.iter().all(|folder| folder.is_none()) && !context.has_several_origins {
+        let note = "the videos have no class folders, so every label is 0. --list gives labels";
+        return Ok(Labels { numbers: vec![vec![0]; clues.len()], note: Some(note.into()) });
     }
-    let sorted: BTreeSet<_> = others.chain(names.iter().copied()).collect();
-    let order: HashMap<_, usize> = sorted.into_iter().zip(0..).collect();
+    let Some(names) = clues.iter().map(|clue| clue.folder.as_deref()).collect::<Option<Vec<_>>>()
+    else {
+        let place = &clues.iter().find(|clue| clue.folder.is_none()).unwrap_or(&clues[0]).place;
+        return Err(format!(
+            "{place} has no class folder in its name. Give a --list with labels, or --classes"
+        ));
+    };
+    let mut all: BTreeSet<_> = context.folders.iter().flatten().map(String::as_str).collect();
+    let number = |name: &str| name.parse::<u32>().ok().map(i64::from);
+    if let Some(numbers) =
+        names.iter().map(|name| Some(vec![number(name)?])).collect::<Option<Vec<_>>>()
+        && all.iter().all(|name| number(name).is_some())
+    {
+        return Ok(Labels { numbers, note: None });
+    }
+    if is_flat && context.has_every_video {
+        all.extend(&names);
+    }
+    if let Some(name) = names.iter().find(|name| !all.contains(*name)) {
+        return Err(needs_classes(&format!("the output has no class folder {name:?}")));
+    }
+    if all.iter().any(|name| number(name).is_some()) {
+        return Err(needs_classes("some class folders are numbers and others are words"));
+    }
+    Ok(in_order(&names, all, "class folder"))
+}
+
+fn in_order(names: &[&str], all: BTreeSet<&str>, noun: &str) -> Labels {
+    let order: HashMap<_, i64> = all.into_iter().zip(0..).collect();
     let note = format!(
-        "the labels number {} from 0, in the order of their names, so another list or a \
-         missing class changes them. --classes FILE fixes the numbers",
+        "the labels number {} from 0, in the order of their names, so adding or dropping a class \
+         changes them. --classes FILE fixes the numbers",
         counted(order.len(), noun)
     );
-    let numbers = names.iter().map(|name| order[name].to_string()).collect();
-    Ok(Labels { numbers, note: Some(note) })
+    Labels { numbers: names.iter().map(|name| vec![order[name]]).collect(), note: Some(note) }
 }

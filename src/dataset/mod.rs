@@ -1,9 +1,11 @@
 //! What reads a finished output tree: its flow, its soundness, and its list for training.
 
 mod index;
+mod inventory;
 mod labels;
 mod read;
 mod recognise;
+mod rows;
 mod verify;
 
 use std::path::Path;

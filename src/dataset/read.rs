@@ -31,9 +31,9 @@ pub fn read_flow(path: &Path, bound: Option<f32>) -> Result<StoredFlow, Error> {
             return Ok((StoredFiles::File(flo::read(path)?), 1.0));
         }
         let (root, series, bound) = match records::find_for(path)? {
-            Some((root, record)) => {
-                let bound = record.bound();
-                (root, record.series, bound)
+            Some((root, parts)) => {
+                let bound = parts[0].settings.bound;
+                (root, parts.into_iter().flat_map(|part| part.series).collect(), bound)
             }
             None => (PathBuf::new(), recognise::series_in(path)?, bound),
         };

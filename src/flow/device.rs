@@ -9,8 +9,11 @@ pub enum Device {
     /// On every GPU that works, or else on the CPU.
     #[default]
     Auto,
-    /// On the GPU with this number. If the number is 0 and that GPU does not work, on the CPU.
+    /// On the GPU with this number, or else on the next one that works, or else on the CPU. A number
+    /// past the last GPU wraps around.
     AutoOne(usize),
+    /// The same, but never on the CPU.
+    CudaOne(usize),
     /// On the CPU.
     Cpu,
     /// On the GPUs with these numbers, or on all if there are none. A number may be repeated.
@@ -22,7 +25,7 @@ impl Device {
     pub(crate) fn narrowed(&self, ordinal: usize) -> Self {
         match self {
             Self::Auto => Self::AutoOne(ordinal),
-            Self::Cuda(ordinals) if ordinals.is_empty() => Self::Cuda(vec![ordinal]),
+            Self::Cuda(ordinals) if ordinals.is_empty() => Self::CudaOne(ordinal),
             other => other.clone(),
         }
     }

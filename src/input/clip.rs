@@ -7,11 +7,11 @@ use std::sync::Arc;
 use super::decoder::{self, Decoder, DecoderChoice, OpenError, Request};
 use super::find::InputKind;
 use super::frame_rate::RateConverter;
-use super::sampling::Sampling;
 use super::{Frames, InputError, Levels, Result, Wanted};
 use crate::flow::{Cancel, Frame, Pair, Size};
 use crate::fork::delay_forks;
 use crate::picture::Picture;
+use crate::sampling::Sampling;
 use crate::text::counted;
 
 /// How videos are read.
@@ -21,6 +21,8 @@ pub struct ClipOptions {
     pub decoder: DecoderChoice,
     pub sampling: Sampling,
     pub wanted: Wanted,
+    /// Whether samples are pairs, even if only the later frame of each is wanted.
+    pub has_pairs: bool,
 }
 
 impl ClipOptions {
@@ -37,7 +39,7 @@ impl ClipOptions {
 
     /// The distance from a sample's first frame to its last.
     pub(super) fn span(&self) -> usize {
-        if self.wanted.grey { self.sampling.span() } else { 0 }
+        if self.has_pairs { self.sampling.span() } else { 0 }
     }
 }
 
@@ -126,11 +128,12 @@ impl Clip {
             let (_forks, index) = (delay_forks(), self.summary.frames);
             let is_first = index.is_multiple_of(stride);
             let is_last = index.checked_sub(span).is_some_and(|i| i.is_multiple_of(stride));
+            let is_needed = is_last || (is_first && self.options.wanted.grey);
             if self.options.sampling.frames == Some(index) {
                 self.end()?;
-            } else if self.advance(is_first || is_last, cancel)? {
+            } else if self.advance(is_needed, cancel)? {
                 self.summary.frames += 1;
-                if !is_first && !is_last {
+                if !is_needed {
                     continue;
                 }
                 let wanted = self.options.wanted;

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use super::find::{InputKind, Pattern, frames_in};
 use super::images::ImageDecoder;
-use super::levels::{Histogram, Levels};
+use super::levels::Histogram;
 use super::{ClipOptions, ffmpeg, opencv};
-use super::{FrameConverter, Frames, InputError, Result, Wanted};
+use super::{FrameConverter, Frames, InputError, Levels, Result, Wanted};
 use crate::flow::{Cancel, Size};
 use crate::limits::checked;
 
@@ -31,19 +31,12 @@ pub trait Decoder: Send {
     fn damage(&self) -> Option<&str>;
 }
 
-const SALVAGED: &str = "salvaged: ";
-
 /// The warning about `damage` if the user `salvages` videos, and otherwise the error.
 pub fn salvage(damage: String, salvages: bool) -> Result<String> {
     match salvages {
-        true => Ok(format!("{SALVAGED}{damage}")),
+        true => Ok(format!("salvaged: {damage}")),
         false => Err(InputError::Unusable(format!("{damage}. --salvage takes what is there"))),
     }
-}
-
-/// Whether a record's warning says that its video is damaged, in the words of any release.
-pub fn is_salvaged(warning: &str) -> bool {
-    warning.starts_with(SALVAGED) || warning.contains("; the file is cut short")
 }
 
 /// When a picture is shown and for how long, in seconds, as far as the file says so.

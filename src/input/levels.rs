@@ -3,29 +3,7 @@
 //! Scientific and thermal cameras store a small part of the 16-bit range. Keeping only the top 8
 //! bits would leave flat frames, in which flow finds no motion.
 
-use std::str::FromStr;
-
-use serde::{Deserialize, Serialize};
-
-/// The stored values that become black and white.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Levels {
-    /// The value that becomes black.
-    pub low: u16,
-    /// The value that becomes white. It is above `low`.
-    pub high: u16,
-}
-
-impl FromStr for Levels {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let number = |text: &str| text.trim().parse().ok();
-        let parse = |(low, high)| Some(Self { low: number(low)?, high: number(high)? });
-        let levels = text.split_once(':').and_then(parse).filter(|levels| levels.low < levels.high);
-        levels.ok_or("expected LOW:HIGH with 0 <= LOW < HIGH <= 65535, such as 0:4095")
-    }
-}
+use crate::sampling::Levels;
 
 /// How often each value occurs in all frames of a video.
 pub struct Histogram(Vec<u64>);

@@ -12,17 +12,15 @@ mod images;
 mod levels;
 mod opencv;
 mod orientation;
-mod sampling;
 
 pub(crate) use self::clip::{Clip, ClipOptions, ClipSummary, Sample};
 use self::convert::{FrameConverter, Frames};
 pub(crate) use self::convert::{Wanted, use_calling_thread};
 pub use self::decoder::DecoderChoice;
 use self::decoder::{Decoder, Timestamp, VideoInfo};
-pub(crate) use self::decoder::{OpenError, Request, is_salvaged};
+pub(crate) use self::decoder::{OpenError, Request};
 pub(crate) use self::images::read_grey_pair;
-pub use self::levels::Levels;
-pub use self::sampling::{Resize, Sampling};
 use crate::error::InputError;
+use crate::sampling::Levels;
 
 pub(crate) type Result<T, E = InputError> = std::result::Result<T, E>;

@@ -1,11 +1,12 @@
 //! The names of a video's files within an output tree.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::Deserialize;
 
 use super::template::{Template, split_folder};
-use super::{Coding, Container, Format, Names, Product, Series, SeriesKind};
+use super::{Coding, Container, Names, Product, Series, SeriesKind};
 
 /// What `{kind}` stands for, in the order of [`Product`].
 const LABELS: [&str; 4] = ["flow_x", "flow_y", "img", "flow"];
@@ -19,16 +20,13 @@ const LAYOUTS: [(&str, &str, [&str; 4], usize); 4] = [
 ];
 
 /// The names of a video's files within an output tree.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Layout {
     template: Template,
     labels: [String; 4],
     first: usize,
     /// What follows the video's name in that of its one file.
     tag: String,
-    /// Runs with different slots keep their records apart, and so leave each other's files alone.
-    #[serde(skip)]
-    pub(super) slot: String,
     /// Whether a finished video gets an empty `.done/<name>`.
     #[serde(skip)]
     pub(super) markers: bool,
@@ -46,7 +44,7 @@ impl Layout {
     pub fn named(name: &str) -> Option<Self> {
         let (_, template, labels, first) = LAYOUTS.into_iter().find(|layout| layout.0 == name)?;
         let (template, labels) = (template.parse().ok()?, labels.map(Into::into));
-        Some(Self { template, labels, first, tag: "".into(), slot: "".into(), markers: false })
+        Some(Self { template, labels, first, tag: "".into(), markers: false })
     }
 
     /// The same with other paths, such as `{name}/{kind}-{n:06}`. The fields are the video's
@@ -62,26 +60,26 @@ impl Layout {
 
     /// What OpenMMLab's tool writes for a step, which is 0 for frames. Each step and format has
     /// files of its own, so its scripts run several into one folder.
-    pub(crate) fn of_openmmlab_tool(step: isize, format: Format, markers: bool) -> Self {
+    pub(crate) fn of_openmmlab_tool(step: isize, markers: bool) -> Self {
         let tag = match step {
             0 | 1 => String::new(),
             2.. => format!("_p{step}"),
             _ => format!("_m{}", step.unsigned_abs()),
         };
-        let slot = match format {
-            _ if step == 0 => "img".into(),
-            Format::H5 => format!("h5{tag}"),
-            Format::PackedPng => format!("png{tag}"),
-            _ if step == 1 => String::new(),
-            _ => format!("jpg{tag}"),
-        };
         let (labels, first) = (LABELS.map(|label| format!("{label}{tag}")), step.min(0));
-        Self { labels, first: first.unsigned_abs(), tag, slot, markers, ..Self::default() }
+        Self { labels, first: first.unsigned_abs(), tag, markers, ..Self::default() }
     }
 
     /// Whether videos in different folders get different files.
     pub(super) fn has_whole_name(&self) -> bool {
         self.template.has_whole_name()
+    }
+
+    /// Whether series of these kinds all get names of their own.
+    pub(super) fn keeps_apart(&self, kinds: &[SeriesKind]) -> bool {
+        let series = kinds.iter().map(|&kind| self.series("a".as_ref(), kind));
+        series.map(|series| (series.path, series.names)).collect::<BTreeSet<_>>().len()
+            == kinds.len()
     }
 
     /// The part of a video's name that tells its files from those of other videos.

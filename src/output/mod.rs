@@ -7,6 +7,7 @@ mod format;
 mod layout;
 mod motion;
 mod series;
+mod settings;
 pub mod store;
 mod template;
 
@@ -17,6 +18,7 @@ pub use self::format::{Archive, Coding, Dtype, Format, I3D_CROP, Product, Series
 pub use self::layout::Layout;
 pub use self::motion::Motion;
 pub use self::series::{Names, Series};
+pub use self::settings::{RunSettings, SeriesSettings};
 
 /// Where the files of a job go.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +48,14 @@ impl Output {
         match self {
             Self::Tree { layout, .. } => layout.output_key(name),
             Self::Prefixes { .. } => Path::new(""),
+        }
+    }
+
+    /// Prefixes have no layout, and no record in which it would matter.
+    pub(crate) fn layout(&self) -> Layout {
+        match self {
+            Self::Tree { layout, .. } => layout.clone(),
+            Self::Prefixes { .. } => Layout::default(),
         }
     }
 

@@ -123,9 +123,13 @@ impl Series {
         }
     }
 
-    /// Whether a loose file of this name belongs to the series.
-    pub fn holds(&self, name: &OsStr) -> bool {
-        self.is_loose() && self.names.index(name).is_some_and(|index| index < self.count)
+    /// Whether the file at this path from the root is one of the series'.
+    pub fn lists(&self, file: &Path) -> bool {
+        if !self.is_loose() {
+            return file == self.path;
+        }
+        let index = file.file_name().and_then(|name| self.names.index(name));
+        index.is_some_and(|index| index < self.count) && file.parent() == Some(&self.path)
     }
 
     /// Whether the series stays inside its root and its numbers can be written. A record comes

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use serde::Serialize;
+use serde::Deserialize;
 
 use super::Names;
 use crate::text::{bytes_of, path_of};
 
 /// A pattern that stays inside the output folder and gives every file a path of its own.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Template {
     /// What stands before and after the number.
     before: String,
@@ -45,8 +45,6 @@ impl FromStr for Template {
             refuse("its fields are {name}, {stem}, {kind} and one {n}")
         } else if !before.contains("{name}") && !before.contains("{stem}") {
             refuse("it needs {name} or {stem}, or all videos would get the same files")
-        } else if !text.contains("{kind}") {
-            refuse("it needs {kind}, or x and y would get the same files")
         } else if ["{name}", "{stem}"]
             .iter()
             .any(|field| before.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with(field))

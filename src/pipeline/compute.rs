@@ -24,13 +24,14 @@ pub struct ComputedChunk<S: Sink> {
 }
 
 impl<S: Sink> ComputedChunk<S> {
-    /// Gives each sample of `chunk` the next of the `fields`.
+    /// Gives each sample of `chunk` the next of the `fields`, unless its video needs no flow.
     fn new(chunk: DecodedChunk<S>, fields: &mut impl Iterator<Item = Field>) -> Self {
         let DecodedChunk { video, first, samples, loan, .. } = chunk;
+        let has_flow = video.wanted.is_none_or(|wanted| wanted.grey);
         let samples = samples.into_iter().zip(first..).map(|(sample, number)| ComputedSample {
             video: video.index,
             number,
-            field: fields.next(),
+            field: if has_flow { fields.next() } else { None },
             colour: sample.colour,
         });
         Self { samples: samples.collect(), video, first, loan }

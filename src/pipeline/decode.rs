@@ -47,7 +47,7 @@ impl<'a, S: Sink> DecodeWorker<'a, S> {
     pub fn work(run: &'a RunState<'a, S>, output: Sender<DecodedChunk<S>>) -> Result<(), Error> {
         let mut worker = Self { run, output, guess: FIRST_GUESS_BYTES };
         while let Some((index, writer)) = run.next_video() {
-            let video = Arc::new(OpenVideo::new(index, writer));
+            let video = Arc::new(OpenVideo::new(index, run.sink.wanted(&writer), writer));
             // A file that makes a decoder panic must not end a whole data set's run.
             let result = catching("decode", || worker.decode(&video));
             if let Err(error) = result.unwrap_or_else(|fault| Err(InputError::Unusable(fault))) {
@@ -61,6 +61,8 @@ impl<'a, S: Sink> DecodeWorker<'a, S> {
         let (run, path) = (self.run, self.run.pipeline.source.path(video.index));
         let (sent, summary) = match &run.pipeline.source {
             Source::Videos(_, options) => {
+                let wanted = video.wanted.unwrap_or(options.wanted);
+                let options = &ClipOptions { wanted, ..options.clone() };
                 let Some((mut clip, _memory)) = self.open(path, options)? else { return Ok(()) };
                 video.start(run, clip.size(), clip.expected_samples());
                 let sent = self.send(video, &mut clip.samples(&run.stop));

@@ -1,5 +1,6 @@
 //! What the system says about this process's memory.
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::fs;
 use std::path::Path;
 
@@ -33,6 +34,20 @@ fn lowest_limit(membership: &str, mount: &Path) -> Option<usize> {
         groups.filter_map(|group| read(group)?.trim().parse().ok()).min()
     };
     membership.lines().filter_map(limit).min()
+}
+
+/// Whether the system refuses the memory for a few large frames. A damaged file can make a decoder
+/// ask for far more than any machine has, and that is no fault of the machine.
+pub fn is_memory_short() -> bool {
+    let layout = Layout::from_size_align(256 << 20, 1).expect("the size is small enough");
+    // SAFETY: the size is not 0, and the block is freed as it was allocated, untouched.
+    unsafe {
+        let block = std::hint::black_box(System.alloc(layout));
+        block.is_null() || {
+            System.dealloc(block, layout);
+            false
+        }
+    }
 }
 
 #[cfg(test)]

@@ -32,7 +32,7 @@ pub use self::budget::Budget;
 pub use self::clocks::{GpuUse, Stages, Timings};
 use self::compute::EngineWorker;
 use self::decode::DecodeWorker;
-pub use self::memory::container_limit;
+pub use self::memory::{container_limit, is_memory_short};
 use self::run::RunState;
 pub use self::sink::{Admission, ComputedSample, Sink};
 use crate::engines::Engines;

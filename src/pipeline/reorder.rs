@@ -9,7 +9,7 @@ use super::budget::Loan;
 use super::run::RunState;
 use crate::error::VideoError;
 use crate::flow::Size;
-use crate::input::ClipSummary;
+use crate::input::{ClipSummary, Wanted};
 use crate::sync::lock;
 
 pub enum Piece<S: Sink> {
@@ -20,6 +20,8 @@ pub enum Piece<S: Sink> {
 /// A video that the sink has admitted. Each of its chunks refers to it.
 pub struct OpenVideo<S: Sink> {
     pub index: usize,
+    /// What the sink has asked for in place of the run's options.
+    pub wanted: Option<Wanted>,
     size: OnceLock<Size>,
     order: Mutex<Order<S>>,
 }
@@ -34,10 +36,10 @@ struct Order<S: Sink> {
 }
 
 impl<S: Sink> OpenVideo<S> {
-    pub fn new(index: usize, writer: S::Writer) -> Self {
+    pub fn new(index: usize, wanted: Option<Wanted>, writer: S::Writer) -> Self {
         let order =
             Order { has_failed: false, waiting: BTreeMap::new(), writer: Some((writer, 0)) };
-        Self { index, size: OnceLock::new(), order: Mutex::new(order) }
+        Self { index, wanted, size: OnceLock::new(), order: Mutex::new(order) }
     }
 
     /// Makes the size of the frames known. This comes before the first chunk.

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, VideoError};
 use crate::flow::{Field, Size};
-use crate::input::ClipSummary;
+use crate::input::{ClipSummary, Wanted};
 use crate::picture::Picture;
 
 /// Takes the results of a run.
@@ -19,6 +19,11 @@ pub trait Sink: Sync {
     /// Decides whether the video with this index is decoded. `is_retry` says that the answer was
     /// [`Admission::Later`] before, and that no other video is left to start.
     fn admit(&self, video: usize, is_retry: bool) -> Result<Admission<Self::Writer>, VideoError>;
+
+    /// Which frames an admitted video needs, if that may be less than the run's options say.
+    fn wanted(&self, _writer: &Self::Writer) -> Option<Wanted> {
+        None
+    }
 
     /// The video is open. Its header suggests the number of samples, which may be wrong.
     fn start(&self, writer: &mut Self::Writer, size: Size, expected_samples: usize);

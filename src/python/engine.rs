@@ -90,10 +90,11 @@ fn until_interrupted<T: Send>(work: impl FnOnce(&Cancel) -> PyResult<T> + Send) 
     thread::scope(|scope| {
         let (_stop, (working, ended)) =
             (CancelOnDrop(stop.clone()), crossbeam_channel::bounded::<()>(0));
-        let worker = scope.spawn(move || {
+        let worker = thread::Builder::new().spawn_scoped(scope, move || {
             let _working = working;
             work(stop)
         });
+        let worker = worker.map_err(crate::Error::no_thread)?;
         while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
             check_signals()?;
         }

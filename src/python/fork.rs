@@ -6,7 +6,6 @@ use std::process;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{PoisonError, RwLockWriteGuard};
 
-use cudarc::driver::sys::CUresult;
 use pyo3::{PyResult, pyfunction};
 
 use super::errors::ForkError;
@@ -30,7 +29,7 @@ pub fn check_gpu(device: &Device) -> PyResult<()> {
                 false
             }
             // The driver's answer when another library, such as PyTorch, started it in the parent.
-            Err(CudaError::NoGpu(DriverCode(code))) => code == CUresult::CUDA_ERROR_NOT_INITIALIZED,
+            Err(CudaError::NoGpu(code)) => code == DriverCode::NOT_INITIALIZED,
             Err(_) => false,
         },
     };

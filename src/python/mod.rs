@@ -18,7 +18,8 @@ use crate::{Event, cli};
 /// Fresh pages for each field would cost more than a GPU needs to compute it. The command tunes
 /// malloc to keep freed memory, but here malloc belongs to another program.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: cli::ExitWithoutMemory<mimalloc::MiMalloc> =
+    cli::ExitWithoutMemory(mimalloc::MiMalloc);
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -46,7 +47,7 @@ fn extract(py: Python<'_>, arguments: Vec<OsString>, on_video: Py<PyAny>) -> PyR
     let job = cli::keywords::job(arguments)?;
     let (cancel, mut raised) = (Cancel::default(), None);
     let tell = |py: Python<'_>, event: Event<'_>| match event {
-        Event::Notice(text) => errors::warn(py, text),
+        Event::Notice(text) | Event::Warning(text) => errors::warn(py, text),
         Event::Progress(_) => py.check_signals(),
         Event::Video(video) => on_video.call1(py, (json(video),)).map(drop),
     };

@@ -1,4 +1,4 @@
-//! The sink of `extract`: it skips finished videos, and stages and publishes the others' files.
+//! The sink of `extract`: it skips finished videos, and stages the others' files.
 
 use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -6,28 +6,25 @@ use std::time::Instant;
 
 use crossbeam_channel::Sender;
 
-use crate::error::{Error, Result, VideoError};
+use super::commit::StagedVideo;
+use super::reporter::{Message, Reporter};
+use crate::error::{Result, VideoError};
 use crate::files::Identity;
 use crate::flow::Size;
 use crate::fork::delay_forks;
 use crate::input::find::Video;
-use crate::input::{ClipSummary, is_salvaged};
-use crate::job::Job;
+use crate::input::{ClipSummary, Wanted};
+use crate::output::Series;
 use crate::output::coding::Encoded;
-use crate::output::store::{Claim, Destination, Finished, Record, StagedFiles, record};
+use crate::output::store::{
+    Claim, Claimed, Destination, Need, Part, StagedFiles, Subject, WantedPart,
+};
 use crate::pipeline::{Admission, ComputedSample, Sink};
 use crate::report::{Status, VideoReport};
 use crate::text::shown;
 
 /// Progress is counted in fixed point: this value stands for one whole video.
 pub const WHOLE_VIDEO: usize = 1 << 24;
-
-/// From the pipeline's threads to the thread that called [`run`](crate::run).
-pub enum Message {
-    Notice(String),
-    Device(String),
-    Video(Box<VideoReport>),
-}
 
 /// How much has been written, for showing progress.
 #[derive(Default)]
@@ -38,18 +35,19 @@ pub struct Tally {
 }
 
 pub struct FileSink<'a> {
-    pub job: &'a Job,
+    pub reporter: Reporter<'a>,
+    pub parts: Vec<WantedPart>,
     pub videos: &'a [Video],
     pub destination: &'a dyn Destination,
     pub tally: &'a Tally,
-    pub messages: Sender<Message>,
+    pub staged: Sender<StagedVideo<'a>>,
     pub wait_notice: Once,
 }
 
 /// A video that this process has the right to write.
 pub struct VideoFiles<'a> {
     video: &'a Video,
-    identity: Identity,
+    input: Identity,
     /// Opened by the first sample, and closed before the claim clears the staging folders.
     staged: Option<StagedFiles>,
     claim: Box<dyn Claim + 'a>,
@@ -70,30 +68,34 @@ impl Drop for WrittenPart<'_> {
 }
 
 impl FileSink<'_> {
-    pub fn send(&self, message: Message) {
-        // Without a receiver, the run is stopping.
-        let _ = self.messages.send(message);
+    /// Reports a video that needs no work. Its warnings count as they would for a new one.
+    fn skip<W>(
+        &self,
+        video: &Video,
+        finished: Option<Box<Part>>,
+    ) -> Result<Admission<W>, VideoError> {
+        let Some(part) = finished else {
+            return self
+                .reporter
+                .report(VideoReport::new(video, Status::Skipped))
+                .map(|()| Admission::Skip);
+        };
+        let report = VideoReport::of_part(video, Status::Skipped, &part);
+        if part.salvaged && !self.reporter.job.settings.sampling.salvage {
+            let (path, damage) = (shown(&video.path), part.warnings.join("; "));
+            return Err(VideoError::Other(format!("{path} was {damage}. --salvage accepts that")));
+        }
+        self.check_strictly(&report)?;
+        self.reporter.report(report).map(|()| Admission::Skip)
     }
 
-    fn report(&self, report: VideoReport) {
-        self.send(Message::Video(report.into()));
-    }
-
-    /// Whether the video needs no decoding, in which case it gets its report.
-    fn report_if_no_work(&self, video: &Video, identity: &Identity) -> Result<bool, VideoError> {
-        let Job { force, strict, dry_run, .. } = *self.job;
-        let salvages = self.job.settings.sampling.salvage;
-        let is_accepted = |warning: &String| !strict && (salvages || !is_salvaged(warning));
-        let state = if force { None } else { self.destination.finished(&video.name, identity)? };
-        self.report(match state {
-            Some(Finished::Recorded(record)) if record.warnings.iter().all(is_accepted) => {
-                VideoReport::of_record(video, Status::Skipped, *record)
+    fn check_strictly(&self, report: &VideoReport) -> Result<(), VideoError> {
+        match report.warnings.first().filter(|_| self.reporter.job.strict) {
+            Some(warning) => {
+                Err(VideoError::Other(format!("{}: {warning} (--strict)", shown(&report.path))))
             }
-            Some(Finished::Marked) => VideoReport::new(video, Status::Skipped),
-            _ if dry_run => VideoReport::new(video, Status::Planned),
-            _ => return Ok(false),
-        });
-        Ok(true)
+            None => Ok(()),
+        }
     }
 }
 
@@ -102,37 +104,48 @@ impl<'a> Sink for FileSink<'a> {
     type Encoded = Encoded;
 
     fn admit(&self, index: usize, is_retry: bool) -> Result<Admission<Self::Writer>, VideoError> {
-        let video = &self.videos[index];
-        let identity =
-            video.identity(self.job.inputs.kind).map_err(VideoError::reading(&video.path))?;
-        if self.report_if_no_work(video, &identity)? {
-            return Ok(Admission::Skip);
-        }
-        // A video that another process has is tried again, because that process may be killed.
-        let Some(claim) = self.destination.claim(&video.name)? else {
-            if is_retry {
-                let path = self.destination.describe(&video.name);
-                let text = format!("waiting for another denseflow to write {path}");
-                self.wait_notice.call_once(|| self.send(Message::Notice(text)));
+        let (video, job) = (&self.videos[index], self.reporter.job);
+        let input = video.state(job.inputs.kind).map_err(VideoError::reading(&video.path))?;
+        let subject = Subject { name: video.name.clone(), origin: video.origin(), input };
+        match self.destination.assess(&subject) {
+            Ok(Need::Nothing { finished, is_tidy }) if is_tidy || job.dry_run => {
+                return self.skip(video, finished);
             }
-            return Ok(Admission::Later);
-        };
-        // Another process may have finished the video between the first look and the claim.
-        if self.report_if_no_work(video, &identity)? {
-            return Ok(Admission::Skip);
+            Ok(Need::Files(reason)) if job.dry_run => {
+                let report = VideoReport { reason, ..VideoReport::new(video, Status::Planned) };
+                return self.reporter.report(report).map(|()| Admission::Skip);
+            }
+            Err(error) if job.dry_run => return Err(error),
+            _ => {}
         }
-        claim.check_no_conflict()?;
-        Ok(Admission::Decode(VideoFiles {
-            video,
-            identity,
-            staged: None,
-            claim,
-            size: Size::default(),
-            expected_samples: 0,
-            written: 0,
-            progress: WrittenPart(self.tally, 0),
-            started: Instant::now(),
-        }))
+        match self.destination.claim(&subject)? {
+            // A video that another process has is tried again, because that process may be killed.
+            Claimed::Busy => {
+                if is_retry {
+                    let path = self.destination.describe(&video.name);
+                    let text = format!("waiting for another denseflow to write {path}");
+                    self.wait_notice.call_once(|| self.reporter.send(Message::Notice(text)));
+                }
+                Ok(Admission::Later)
+            }
+            Claimed::Finished(finished) => self.skip(video, finished),
+            Claimed::Granted(claim) => Ok(Admission::Decode(VideoFiles {
+                video,
+                input: subject.input.content,
+                staged: None,
+                claim,
+                size: Size::default(),
+                expected_samples: 0,
+                written: 0,
+                progress: WrittenPart(self.tally, 0),
+                started: Instant::now(),
+            })),
+        }
+    }
+
+    fn wanted(&self, files: &Self::Writer) -> Option<Wanted> {
+        let has = |is_flow| files.claim.targets().iter().any(|target| target.is_flow() == is_flow);
+        Some(Wanted { grey: has(true), colour: has(false) })
     }
 
     fn start(&self, files: &mut Self::Writer, size: Size, expected_samples: usize) {
@@ -140,7 +153,7 @@ impl<'a> Sink for FileSink<'a> {
     }
 
     fn encoder(&self) -> impl FnMut(ComputedSample) -> Result<Encoded, String> {
-        let mut encoder = self.job.settings.encoder();
+        let mut encoder = self.reporter.job.settings.encoder();
         move |ComputedSample { field, colour, .. }| {
             let _forks = delay_forks();
             encoder.encode(field.as_ref(), colour.as_ref()).map_err(|error| error.to_string())
@@ -148,7 +161,7 @@ impl<'a> Sink for FileSink<'a> {
     }
 
     fn write(&self, files: &mut Self::Writer, samples: Vec<Encoded>) -> Result<(), VideoError> {
-        let open = || StagedFiles::open(files.claim.targets(), files.size, self.job.fsync);
+        let open = || StagedFiles::open(files.claim.targets(), files.size, self.reporter.job.fsync);
         let staged = files.staged.take().map_or_else(open, Ok)?;
         let staged = files.staged.insert(staged);
         samples.iter().try_for_each(|sample| staged.write(sample))?;
@@ -164,39 +177,36 @@ impl<'a> Sink for FileSink<'a> {
 
     fn finish(&self, mut files: Self::Writer, summary: ClipSummary) -> Result<(), VideoError> {
         let (series, motion) = files.staged.take().expect("every video has a sample").finish()?;
-        let mut record = Record {
-            version: record::VERSION,
-            name: files.video.name.clone(),
-            input: files.identity,
-            settings: serde_json::Value::Null,
-            size: files.size,
-            frames: summary.frames,
-            samples: files.written,
-            pairs: self.job.settings.flow.map_or(0, |_| files.written),
-            warnings: summary.warning.into_iter().collect(),
-            levels: summary.levels.map(|levels| [levels.low, levels.high]),
-            motion,
-            series,
+        let VideoFiles { video, mut claim, started, size, input, .. } = files;
+        let part = |series: &[Series]| {
+            let wanted = self.parts.iter().find(|part| part.kinds[0] == series[0].kind);
+            Part {
+                settings: wanted.expect("only wanted series are staged").settings.clone(),
+                input: input.clone(),
+                size,
+                frames: summary.frames,
+                warnings: summary.warning.iter().cloned().collect(),
+                salvaged: summary.warning.is_some(),
+                levels: summary.levels.map(|levels| [levels.low, levels.high]),
+                motion: motion.filter(|_| series[0].is_flow()),
+                series: series.to_vec(),
+            }
         };
-        record.warnings.extend(files.claim.strays(&record));
-        if let Some(warning) = record.warnings.first().filter(|_| self.job.strict) {
-            let path = shown(&files.video.path);
-            return Err(VideoError::Other(format!("{path}: {warning} (--strict)")));
+        let made: Vec<_> = series.chunk_by(|a, b| a.is_flow() == b.is_flow()).map(part).collect();
+        let mut report = VideoReport::of_part(video, Status::Done, &made[0]);
+        (report.decoder, report.reason) = (Some(summary.decoder), claim.reason().map(Into::into));
+        if let Some(stray) = claim.staying_strays()?.first() {
+            let text = "is named like this video's files. Loaders may count it, so move it away";
+            report.warnings.insert(0, format!("{} {text}", shown(stray)));
         }
-        files.claim.publish(&mut record)?;
-        drop(files.progress);
-        let (seconds, decoder) = (files.started.elapsed().as_secs_f64(), Some(summary.decoder));
-        let report = VideoReport::of_record(files.video, Status::Done, record);
-        self.report(VideoReport { seconds, decoder, ..report });
+        self.check_strictly(&report)?;
+        claim.seal(&made)?;
+        // Without a receiver, the run is stopping.
+        let _ = self.staged.send(StagedVideo { video, claim, report, started });
         Ok(())
     }
 
-    /// A full or broken disk stops the run, since the next video would fail too.
     fn fail(&self, index: usize, error: VideoError) -> Result<()> {
-        match error {
-            VideoError::Write(error) if error.is_fatal() => return Err(Error::Disk(error)),
-            error => self.report(VideoReport::failed(&self.videos[index], error)),
-        }
-        Ok(())
+        self.reporter.fail(&self.videos[index], error)
     }
 }

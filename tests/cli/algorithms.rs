@@ -91,9 +91,10 @@ fn another_parameter_preset_or_warp_redoes_a_video() {
     let run = |options: &str| scratch.run(&format!("extract v.y4m -o out --json {options}"));
     for options in ["--param epsilon=0.017", "--preset fast", "--preset fast --warp", "-a brox", ""]
     {
-        run(options).counts(1, 0, 0);
+        run(&format!("{options} --replace")).counts(1, 0, 0);
         run(options).counts(0, 1, 0);
     }
+    run("--preset fast --param tau=0.1").exits(2).says("has --preset fast, --param tau=0.1.");
     run("--preset standard --param tau=0.250").counts(0, 1, 0);
 }
 

@@ -16,7 +16,7 @@ crate::trials![
     its_archives_are_shown_by_folder_or_by_either_axis,
     each_old_name_has_its_defaults,
     a_failed_video_leaves_no_files,
-    files_of_a_longer_video_are_kept_with_a_warning,
+    a_series_is_replaced_whole_and_other_files_stay,
 ];
 
 fn the_defaults_are_farneback_at_bound_15() {
@@ -170,15 +170,17 @@ fn a_failed_video_leaves_no_files() {
     }
 }
 
-fn files_of_a_longer_video_are_kept_with_a_warning() {
+fn a_series_is_replaced_whole_and_other_files_stay() {
     let scratch = Scratch::with_clips(&["a.y4m"]);
-    scratch.write("o/x_00004.jpg", "older");
-    scratch
-        .run("-f a.y4m -x o/x -y o/y -i o/i")
-        .succeeds()
-        .says("x_00004.jpg is left from an earlier run");
-    scratch.write("p/y_00000.jpg", "older");
-    scratch.run("-f a.y4m -x p/x -y p/y -i p/i --strict").exits(1).says("p/y_00000.jpg");
-    assert_eq!(scratch.names("p"), ["y_00000.jpg"]);
-    assert_eq!(scratch.read("o/x_00004.jpg"), b"older");
+    let line = "-f a.y4m -x o/x -y o/y -i o/i";
+    ["x_00004", "x_00007", "y_00000"]
+        .iter()
+        .for_each(|old| scratch.write(format!("o/{old}.jpg"), "old"));
+    scratch.run(&format!("{line} --strict")).succeeds();
+    assert_eq!(scratch.names("o"), numbered(&["i", "x", "y"], 3));
+
+    scratch.write("o/i_20240101.jpg", "a photo");
+    scratch.run(&format!("{line} --strict")).exits(1).says("o/i_20240101.jpg");
+    scratch.run(line).succeeds().says("o/i_20240101.jpg is named like this video's files");
+    assert_eq!(scratch.read("o/i_20240101.jpg"), b"a photo");
 }

@@ -1,6 +1,4 @@
-//! `pair`, `verify`, `doctor` and `bench`.
-
-use std::fs;
+//! `pair`, `doctor` and `bench`.
 
 use denseflow::flow::Size;
 
@@ -10,9 +8,6 @@ use crate::scratch::Scratch;
 crate::trials![
     pair_writes_flo_and_png,
     pair_names_what_is_wrong,
-    verify_finds_missing_changed_and_extra_files,
-    verify_reports_mixed_settings,
-    a_dropped_video_names_the_record_to_remove,
     doctor_tests_the_cpu_and_lists_the_decoders,
     bench_times_every_stage_and_leaves_nothing,
 ];
@@ -47,44 +42,6 @@ fn pair_names_what_is_wrong() {
     scratch.run("pair a.png gone.png -o f.flo").exits(1).says("cannot read gone.png");
     scratch.run("pair a.png b.bmp -o f.txt").exits(2).says(".flo or .png");
     assert!(!scratch.has("f.flo"));
-}
-
-fn verify_finds_missing_changed_and_extra_files() {
-    let scratch = Scratch::with_clips(&["in/a.y4m", "in/b.y4m", "in/c.y4m", "in/d.y4m"]);
-    scratch.run("verify in").exits(2).says("no records");
-    scratch.extract("in -o out").counts(4, 0, 0);
-    scratch.run("verify out").succeeds().says("4 videos complete, 24 files");
-
-    fs::remove_file(scratch.path("out/a/flow_y_00002.jpg")).unwrap();
-    scratch.write("out/b/flow_x_00001.jpg", &scratch.read("out/b/flow_x_00001.jpg")[..300]);
-    scratch.write("out/c/flow_x_00004.jpg", "stale");
-    let problems = scratch.run("verify out").exits(1).says("1 video complete, 3 problems").stdout;
-    for file in ["a/flow_y_00002.jpg", "b/flow_x_00001.jpg", "c/flow_x_00004.jpg"] {
-        assert!(problems.contains(file), "{problems}");
-    }
-}
-
-fn verify_reports_mixed_settings() {
-    let scratch = Scratch::with_clips(&["in/a.y4m", "in/b.y4m", "in/c.y4m"]);
-    scratch.extract("in -o out").counts(3, 0, 0);
-    scratch.extract("in/a.y4m -o out -b 5 --size 16x16").counts(1, 0, 0);
-    let problems = scratch.run("verify out").exits(1).stdout;
-    let line = "1 video such as a and 2 videos such as b differ in bound, sampling.";
-    assert!(problems.contains(line), "{problems}");
-    scratch.extract("in -o out").counts(1, 2, 0);
-    scratch.run("verify out").succeeds();
-}
-
-fn a_dropped_video_names_the_record_to_remove() {
-    let scratch = Scratch::with_clips(&["a.y4m", "b.y4m"]);
-    scratch.extract("a.y4m b.y4m -o out").counts(2, 0, 0);
-    fs::remove_dir_all(scratch.path("out/a")).unwrap();
-    let problem = scratch.run("verify out").exits(1).stdout;
-    let record = problem.split_whitespace().last().unwrap();
-    scratch.run("index out").exits(1).says(record);
-    fs::remove_file(scratch.path(record)).unwrap();
-    scratch.run("verify out").succeeds().says("1 video complete");
-    assert_eq!(scratch.run("index out").succeeds().stdout, "b 3 0\n");
 }
 
 fn doctor_tests_the_cpu_and_lists_the_decoders() {

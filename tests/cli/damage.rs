@@ -52,7 +52,7 @@ fn a_cut_file_of_any_container_fails_unless_it_is_salvaged() {
         ("v.mkv", "libx264"),
         ("v.wmv", "wmv2"),
         ("v.flv", "libx264"),
-        ("v.ogv", "libtheora"),
+        ("v.ogv", "libvpx"),
         ("v.ivf", "libvpx"),
         ("v.mxf", "mpeg2video"),
         ("v.gif", "gif -pix_fmt gray"),

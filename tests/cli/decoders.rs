@@ -108,7 +108,7 @@ fn a_pattern_gives_the_files_of_its_folder() {
 
         scratch.extract(&line).counts(0, 1, 0);
         frames(&scratch, "100%d", first + 1, name);
-        scratch.extract(&line).counts(1, 0, 0).says("5 pairs");
+        scratch.extract(&format!("{line} --replace")).counts(1, 0, 0).says("5 pairs");
     }
 }
 

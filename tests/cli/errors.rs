@@ -15,7 +15,7 @@ crate::trials![
     one_blocked_video_does_not_stop_the_others,
     frames_above_the_limit_are_refused_unless_resized,
     two_inputs_with_one_name_are_refused,
-    a_gpu_that_does_not_exist_is_an_error,
+    only_a_demanded_gpu_must_exist,
 ];
 
 fn wrong_usage_does_nothing() {
@@ -117,10 +117,10 @@ fn two_inputs_with_one_name_are_refused() {
     assert!(!scratch.has("out"));
 }
 
-fn a_gpu_that_does_not_exist_is_an_error() {
+fn only_a_demanded_gpu_must_exist() {
     let scratch = Scratch::with_clips(&["a.y4m"]);
-    scratch.run("-f a.y4m -x o/x -y o/y -i o/i -d 99").exits(2).says("there is no GPU 99");
-    assert_eq!(scratch.names("o"), [""; 0]);
+    // The older scripts assume eight GPUs.
+    scratch.run("-f a.y4m -x o/x -y o/y -i o/i -d 99").succeeds().says("note: ");
     scratch.run("extract a.y4m -o out --device cuda:99").exits(3).says("error: ").says("NVIDIA");
     assert!(!scratch.has("out/a"));
 }

@@ -23,7 +23,10 @@ fn the_sample_gives_its_known_grey_levels() {
     scratch.sample("pan.avi");
     for (options, levels) in [("", [140, 121]), ("-a farneback", [140, 121]), ("-b 5", [178, 102])]
     {
-        scratch.run(&format!("extract pan.avi -o out {options}")).succeeds().says("5 pairs");
+        scratch
+            .run(&format!("extract pan.avi -o out --replace {options}"))
+            .succeeds()
+            .says("5 pairs");
         assert_eq!(scratch.names("out/pan"), numbered(&["flow_x", "flow_y"], 5));
         let found =
             ["x", "y"].map(|a| median(&scratch.path(format!("out/pan/flow_{a}_00003.jpg"))));
@@ -58,10 +61,14 @@ fn bytes_do_not_depend_on_threads_memory_or_company() {
         scratch.clip(format!("in/{index}.y4m"), &clip);
     }
     for algorithm in ["tvl1", "farneback"] {
-        scratch.extract(&format!("in -o one -a {algorithm} --threads 1")).counts(5, 0, 0);
-        scratch.extract(&format!("in -o many -a {algorithm} --threads 7")).counts(5, 0, 0);
-        scratch.extract(&format!("in -o low -a {algorithm} --threads 4 --memory 1M")).succeeds();
-        scratch.extract(&format!("in/3.y4m -o alone -a {algorithm}")).counts(1, 0, 0);
+        scratch.extract(&format!("in -o one --replace -a {algorithm} --threads 1")).counts(5, 0, 0);
+        scratch
+            .extract(&format!("in -o many --replace -a {algorithm} --threads 7"))
+            .counts(5, 0, 0);
+        scratch
+            .extract(&format!("in -o low --replace -a {algorithm} --threads 4 --memory 1M"))
+            .succeeds();
+        scratch.extract(&format!("in/3.y4m -o alone --replace -a {algorithm}")).counts(1, 0, 0);
         scratch.assert_same_trees("one", "many");
         scratch.assert_same_trees("one", "low");
         scratch.assert_same_trees("one/3", "alone/3");
@@ -78,10 +85,13 @@ fn step_and_stride_choose_the_pairs() {
         ("--step -3 --stride 2", vec![(3, 0), (5, 2), (7, 4)]),
         ("--fps 50 --step 2 --stride 6", vec![(0, 1), (3, 4), (6, 7)]),
     ] {
-        scratch.extract(&format!("a.y4m -o out {options}")).counts(1, 0, 0);
+        scratch.extract(&format!("a.y4m -o out --replace {options}")).counts(1, 0, 0);
         clip.assert_flow(&scratch, "out/a", pairs);
     }
-    scratch.extract("a.y4m -o out --step 9").counts(0, 0, 1).says("9 frames, and a pair needs 10");
+    scratch
+        .extract("a.y4m -o out --replace --step 9")
+        .counts(0, 0, 1)
+        .says("9 frames, and a pair needs 10");
 }
 
 fn rgb_writes_the_later_frame_and_no_flow_every_frame() {
@@ -90,6 +100,7 @@ fn rgb_writes_the_later_frame_and_no_flow_every_frame() {
     for (option, prefixes, first) in
         [("--rgb", &["flow_x", "flow_y", "img"][..], 1), ("--no-flow", &["img"], 0)]
     {
+        let _ = std::fs::remove_dir_all(scratch.path("out"));
         scratch.extract(&format!("a.y4m -o out {option}")).counts(1, 0, 0);
         assert_eq!(scratch.names("out/a"), numbered(prefixes, 4 - first));
         for (frame, number) in (first..4).zip(1..) {
@@ -107,7 +118,7 @@ fn resizing_scales_the_motion() {
         ("--short-side 128", Size::new(192, 128), [4, -2]),
         ("--short-side 51", Size::new(77, 51), [2, -1]),
     ] {
-        scratch.extract(&format!("pan.avi -o out --rgb {option}")).counts(1, 0, 0);
+        scratch.extract(&format!("pan.avi -o out --replace --rgb {option}")).counts(1, 0, 0);
         for file in ["flow_x_00001.jpg", "img_00005.jpg"] {
             assert_eq!(read_grey(&scratch.path("out/pan").join(file)).size(), size);
         }

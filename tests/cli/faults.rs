@@ -14,6 +14,7 @@ crate::trials![
     every_write_may_fail: Compiler,
     every_write_to_a_container_may_fail: Compiler,
     a_redo_may_fail_or_be_killed_at_every_write: Compiler,
+    adding_frames_may_fail_or_be_killed_at_every_write: Compiler,
     the_classic_form_never_leaves_half_a_file: Compiler,
     sigint_and_sigterm_stop_cleanly,
 ];
@@ -33,6 +34,17 @@ fn wait_for(path: &Path, child: &mut Child) {
     while !path.exists() && child.try_wait().unwrap().is_none() {
         std::thread::sleep(Duration::from_micros(200));
     }
+}
+
+/// Waits until the program has begun to write a video under `out`, or has ended.
+pub fn wait_for_work(scratch: &Scratch, child: &mut Child) {
+    while !has_work(scratch) && child.try_wait().unwrap().is_none() {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+fn has_work(scratch: &Scratch) -> bool {
+    scratch.path("out/.denseflow/work").read_dir().is_ok_and(|mut entries| entries.next().is_some())
 }
 
 fn fifty_kills_at_random_moments_change_nothing() {
@@ -55,7 +67,7 @@ fn fifty_kills_at_random_moments_change_nothing() {
     let (mut random, mut kills) = (fastrand::Rng::with_seed(3), 0);
     while kills < 50 {
         let mut child = start("out");
-        std::thread::sleep(whole_time.mul_f64(0.25 * random.f64()));
+        std::thread::sleep(whole_time.mul_f64(0.6 * random.f64()));
         child.kill().unwrap();
         let outcome = Outcome::wait(child);
         assert_complete_or_absent(&scratch, &["whole"]);
@@ -126,6 +138,7 @@ fn every_write_may_fail() {
 fn every_write_to_a_container_may_fail() {
     let scratch = one_pair_clips(&["in/a.y4m"]);
     for options in ["--archive zip", "--archive tar", "--format npy", "--format h5"] {
+        let _ = std::fs::remove_dir_all(scratch.path("whole"));
         scratch.extract(&format!("in -o whole {options}")).counts(1, 0, 0);
         let line = format!("extract in -o out -a farneback --device cpu --threads 1 {options}");
         at_every_write(&scratch, &line, Fault::FullDisk, || {
@@ -140,11 +153,27 @@ fn a_redo_may_fail_or_be_killed_at_every_write() {
     let scratch = one_pair_clips(&["in/a.y4m"]);
     scratch.extract("in -o old --rgb -b 5").counts(1, 0, 0);
     scratch.extract("in -o out --rgb -b 5").counts(1, 0, 0);
-    scratch.extract("in -o new").counts(1, 0, 0);
-    let line = "extract in -o out -a farneback --device cpu --threads 1";
+    scratch.extract("in -o new --rgb --stride 2").counts(1, 0, 0);
+    let line = "extract in -o out -a farneback --device cpu --threads 1 --rgb --stride 2 --replace";
     for fault in [Fault::FullDisk, Fault::Kill] {
         at_every_write(&scratch, line, fault, || {
             assert_complete_or_absent(&scratch, &["old", "new"]);
+            scratch.run(line).succeeds();
+            scratch.assert_same_trees("new", "out");
+        });
+    }
+}
+
+fn adding_frames_may_fail_or_be_killed_at_every_write() {
+    let scratch = one_pair_clips(&["in/a.y4m"]);
+    scratch.extract("in -o out").counts(1, 0, 0);
+    scratch.extract("in -o new --rgb").counts(1, 0, 0);
+    let (flow, line) =
+        (scratch.files("out"), "extract in -o out -a farneback --device cpu --threads 1 --rgb");
+    for fault in [Fault::FullDisk, Fault::Kill] {
+        at_every_write(&scratch, line, fault, || {
+            let now = scratch.files("out");
+            assert!(flow.iter().all(|(name, bytes)| now.get(name) == Some(bytes)));
             scratch.run(line).succeeds();
             scratch.assert_same_trees("new", "out");
         });
@@ -173,16 +202,12 @@ fn sigint_and_sigterm_stop_cleanly() {
     for signal in ["-INT", "-TERM"] {
         let line = "long.y4m -o out -a tvl1 --size 320x240 --threads 2";
         let mut child = scratch.extract_command(line).spawn().unwrap();
-        let work = scratch.path("out/.denseflow/work");
-        let has_staged = || work.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-        while !has_staged() && child.try_wait().unwrap().is_none() {
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        wait_for_work(&scratch, &mut child);
         let kill = format!("kill {signal} {}", child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
         Outcome::wait(child).exits(130).says("interrupted");
         assert_eq!(scratch.names("out"), [".denseflow"]);
-        assert!(!has_staged());
+        assert!(!has_work(&scratch));
     }
 }
 

@@ -29,7 +29,7 @@ fn videos_are_found_at_any_depth_and_nothing_else() {
 
 fn a_video_and_a_folder_may_share_a_name() {
     let scratch = Scratch::with_clips(&["in/a.y4m", "in/a/b.y4m"]);
-    for options in ["", "-b 9"] {
+    for options in ["", "-b 9 --replace"] {
         scratch.extract(&format!("in -o out {options}")).counts(2, 0, 0);
         scratch.run("verify out").succeeds().says("2 videos complete, 12 files");
     }
@@ -61,7 +61,7 @@ fn images_sort_naturally_and_may_be_of_any_type() {
 
     write_images(&scratch, "in/other", &Clip::wandering(3, 0));
     scratch.write("list.txt", "class/v.1 12 0\nother 3 1\n");
-    scratch.extract("list.txt --root in -o out --images").counts(1, 1, 0);
+    scratch.extract("list.txt --root in -o out --images --replace").counts(1, 1, 0);
 }
 
 fn a_bad_image_fails_its_video_by_name() {
@@ -77,7 +77,7 @@ fn a_bad_image_fails_its_video_by_name() {
         .says("in/cut: f1.JPG: it is a JPEG that was cut short")
         .says("in/small: f3.png: it measures 9x9");
     assert_eq!(scratch.names("out"), [".denseflow", "good"]);
-    scratch.run("verify out").succeeds();
+    scratch.run("verify out").exits(1).says("1 video complete, 3 problems");
 }
 
 fn flow_may_be_written_beside_its_images() {

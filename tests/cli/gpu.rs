@@ -42,7 +42,9 @@ fn bytes_do_not_depend_on_the_batches() {
             ("two", "--device cuda:0,0"),
             ("low", "--device cuda:0 --gpu-memory 32M --threads 1"),
         ] {
-            scratch.extract(&format!("in -o {out} -a {algorithm} {options}")).counts(12, 0, 0);
+            scratch
+                .extract(&format!("in -o {out} --replace -a {algorithm} {options}"))
+                .counts(12, 0, 0);
             scratch.assert_same_trees("one", out);
         }
     }

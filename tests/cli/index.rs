@@ -6,6 +6,11 @@ use crate::scratch::Scratch;
 crate::trials![
     index_numbers_the_class_folders,
     index_takes_labels_and_order_from_a_list,
+    a_class_has_one_number_in_every_split_or_classes_are_asked_for,
+    class_folders_that_are_numbers_keep_them,
+    counts_times_and_unknown_columns_never_pass_for_labels,
+    a_row_is_answered_only_by_its_own_video,
+    no_name_breaks_a_row,
     whole_numbers_are_kept_however_they_are_written,
     mixed_or_missing_labels_are_refused_by_their_line,
     a_class_file_fixes_the_numbers,
@@ -29,10 +34,102 @@ fn index_takes_labels_and_order_from_a_list() {
         scratch.run("index out --list list.txt")
     };
     assert_eq!(index("walk/a.y4m 7\r\nc.y4m 12\r\n").succeeds().stdout, "walk/a 3 7\nrun/c 5 12\n");
-    let words = index("path,label\nrun/b.y4m,slow\nrun/c.y4m,fast\n");
-    assert_eq!(words.succeeds().stdout, "run/b 3 1\nrun/c 5 0\n");
-    let partial = index("walk/a.y4m\nswim/d.y4m\n").exits(1).says("swim/d.y4m (line 2)");
-    assert_eq!(partial.stdout, "walk/a 3 2\n");
+    let words = index("path,label\nrun/b.y4m,slow\nrun/c.y4m,fast\nwalk/a.y4m,slow\n");
+    assert_eq!(words.succeeds().stdout, "run/b 3 1\nrun/c 5 0\nwalk/a 3 1\n");
+    let partial = index("walk/a.y4m\nrun/d.y4m\n").exits(1).says("run/d.y4m (line 2)");
+    assert_eq!(partial.stdout, "walk/a 3 1\n");
+    assert_eq!(
+        index("walk/a.y4m 5\nwalk/a.y4m 6\nwalk/a.y4m 5\n").succeeds().stdout,
+        "walk/a 3 5 6\n"
+    );
+    assert_eq!(
+        index("walk/a.y4m 5 6\nrun/b.y4m 1\n").succeeds().stdout,
+        "walk/a 3 5 6\nrun/b 3 1\n"
+    );
+}
+
+fn a_class_has_one_number_in_every_split_or_classes_are_asked_for() {
+    let scratch = classes();
+    scratch.write("in/jump/x.y4m", "junk");
+    scratch.extract("in -o out").counts(0, 3, 1);
+    let index = |list: &str| {
+        scratch.write("list.txt", list);
+        scratch.run("index out --list list.txt")
+    };
+    assert!(
+        scratch
+            .run("index out")
+            .exits(1)
+            .says("jump/x has failed")
+            .stdout
+            .ends_with("walk/a 3 2\n")
+    );
+    for list in ["walk/a.y4m\n", "walk/a.y4m walk\n", "walk/a.y4m,test\n"] {
+        assert_eq!(index(list).succeeds().stdout, "walk/a 3 2\n");
+    }
+    for list in ["walk/a.y4m slow\n", "walk/a.y4m\nswim/d.y4m\n"] {
+        assert_eq!(index(list).exits(2).says("--classes").stdout, "");
+    }
+
+    let paths =
+        ["in/walk/a.y4m", "in/run/b.y4m"].map(|path| scratch.path(path).display().to_string());
+    scratch.write("absolute.txt", paths.join("\n"));
+    scratch.extract("absolute.txt -o flat").counts(2, 0, 0);
+    scratch.run("index flat").exits(2).says("no class folder");
+    scratch.write("names.txt", "walk\nrun\n");
+    assert_eq!(scratch.run("index flat --classes names.txt").succeeds().stdout, "a 3 0\nb 3 1\n");
+}
+
+fn class_folders_that_are_numbers_keep_them() {
+    let scratch = Scratch::with_clips(&["in/10/a.y4m", "in/2/b.y4m"]);
+    scratch.extract("in -o out").counts(2, 0, 0);
+    assert_eq!(scratch.run("index out").succeeds().stdout, "10/a 3 10\n2/b 3 2\n");
+}
+
+fn counts_times_and_unknown_columns_never_pass_for_labels() {
+    let scratch = classes();
+    for (list, cause) in [
+        ("walk/a 3\nrun/c 5\n", "frame count"),
+        ("walk/a 90 5\nrun/c 70 6\n", "frame count"),
+        ("walk/a.y4m 0 10 5\nrun/c.y4m 4 14 6\n", "or times"),
+        ("walk/a.y4m 0:01\nrun/b.y4m 0:02\nrun/c.y4m 0:03\n", "(line 1) has the label"),
+        ("0,walk/a.y4m,120,5\n1,run/b.y4m,80,6\n", "(line 1) has the label"),
+        ("path,gesture\nwalk/a.y4m,5\n", "which column"),
+        ("path,verb_class,noun_class\nwalk/a.y4m,5,6\n", "which column"),
+    ] {
+        scratch.write("list.txt", list);
+        assert_eq!(scratch.run("index out --list list.txt").exits(2).says(cause).stdout, "");
+    }
+}
+
+fn a_row_is_answered_only_by_its_own_video() {
+    let scratch = Scratch::with_clips(&["train/walk/1.y4m", "train/run/1.y4m", "val/walk/1.y4m"]);
+    scratch.extract("train -o out").counts(2, 0, 0);
+    let index = |list: &str| {
+        scratch.write("list.txt", list);
+        scratch.run("index out --list list.txt")
+    };
+    for list in ["val/walk/1.y4m 5\n", "/elsewhere/test/walk/1.y4m 5\n"] {
+        assert_eq!(index(list).exits(1).says("another video of that name").stdout, "");
+    }
+    index("1.y4m 5\n").exits(2).says("could mean run/1 or walk/1");
+    std::fs::rename(scratch.path("train"), scratch.path("moved")).unwrap();
+    for list in ["moved/walk/1.y4m 5\n", "/elsewhere/train/walk/1.y4m 5\n", "walk/1.y4m 5\n"] {
+        assert_eq!(index(list).succeeds().stdout, "walk/1 3 5\n");
+    }
+}
+
+fn no_name_breaks_a_row() {
+    let scratch = Scratch::with_clips(&[
+        "in/c/new\nline.y4m",
+        "in/c/\x1b[31m.y4m",
+        "in/c/clip 2.y4m",
+        "in/c/a b.y4m",
+    ]);
+    scratch.extract("in -o out").counts(4, 0, 0);
+    let index =
+        scratch.run("index out").exits(1).says(r"new\nline").says("clip 2").never_says("\x1b");
+    assert_eq!(index.says("split each row from its right end").stdout, "c/a b 3 0\n");
 }
 
 fn whole_numbers_are_kept_however_they_are_written() {
@@ -42,6 +139,9 @@ fn whole_numbers_are_kept_however_they_are_written() {
         "walk/a.y4m,5,train\nrun/b.y4m,17,val\n",
         "walk/a.y4m\ttrain\t5\nrun/b.y4m\ttest\t17\n",
         "walk/a.y4m 5 train\nrun/b.y4m 17 train\n",
+        "path,activity\nwalk/a.y4m,5\nrun/b.y4m,17\n",
+        "5,walk/a.y4m,train\n17,run/b.y4m,val\n",
+        "walk/a 3 5\nrun/b 4 17\n",
         "video_path,class_idx\nwalk/a.y4m,5\nrun/b.y4m,17\n",
         "video,frames,gt_label\nwalk/a.y4m,4,5\nrun/b.y4m,4,17\n",
     ] {
@@ -80,12 +180,13 @@ fn a_class_file_fixes_the_numbers() {
         scratch.run(&format!("index out --list list.txt --classes {classes}"))
     };
     let all = scratch.run("index out --classes ucf.txt").succeeds().never_says("note");
-    assert_eq!(all.stdout, "run/b 3 2\nrun/c 5 2\nwalk/a 3 3\n");
+    assert_eq!(all.stdout, "run/b 3 1\nrun/c 5 1\nwalk/a 3 2\n");
     for list in ["walk/a.y4m\n", "walk/a.y4m 3\n", "walk/a.y4m walk\n"] {
-        assert_eq!(index(list, "ucf.txt").succeeds().stdout, "walk/a 3 3\n");
+        assert_eq!(index(list, "ucf.txt").succeeds().stdout, "walk/a 3 2\n");
     }
     assert_eq!(index("walk/a.y4m air_drumming\n", "names.txt").succeeds().stdout, "walk/a 3 1\n");
     index("walk/a.y4m 3\n", "names.txt").exits(2).says("(line 1) has the label 3");
+    index("walk/a.y4m 2\n", "ucf.txt").exits(2).says("--classes gives \"walk\" another");
     index("walk/a.y4m swim\n", "names.txt").exits(2).says("\"swim\", which --classes lacks");
     scratch.write("twice.txt", "run\nwalk\nrun\n");
     index("walk/a.y4m\n", "twice.txt").exits(2).says("line 3 repeats");

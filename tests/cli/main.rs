@@ -19,14 +19,19 @@ mod gpu;
 mod index;
 mod library;
 mod lists;
+mod machine;
 mod memory;
+mod model;
 mod openmmlab;
 mod owners;
 mod real;
 mod resume;
 mod scratch;
+mod second_runs;
 mod show;
 mod storage;
+mod verify;
+mod version1;
 mod videos;
 
 use std::path::PathBuf;
@@ -41,6 +46,7 @@ enum Need {
     Data,
     Ffmpeg,
     Compiler,
+    Strace,
     Gpu,
     NoGpu,
 }
@@ -50,10 +56,12 @@ impl Need {
         static GPU: LazyLock<bool> = LazyLock::new(|| denseflow::flow::cuda::gpus().is_ok());
         static FFMPEG: LazyLock<bool> = LazyLock::new(|| runs("ffmpeg", "-version"));
         static COMPILER: LazyLock<bool> = LazyLock::new(|| runs("cc", "--version"));
+        static STRACE: LazyLock<bool> = LazyLock::new(|| runs("strace", "true"));
         match self {
             Self::Data => std::env::var_os("DENSEFLOW_TEST_DATA").is_some_and(|v| !v.is_empty()),
             Self::Ffmpeg => *FFMPEG,
             Self::Compiler => *COMPILER,
+            Self::Strace => *STRACE,
             Self::Gpu => *GPU,
             Self::NoGpu => !*GPU,
         }
@@ -109,13 +117,18 @@ fn main() -> std::process::ExitCode {
         index::trials,
         library::trials,
         lists::trials,
+        machine::trials,
         memory::trials,
+        model::trials,
         openmmlab::trials,
         owners::trials,
         real::trials,
         resume::trials,
+        second_runs::trials,
         show::trials,
         storage::trials,
+        verify::trials,
+        version1::trials,
         videos::trials,
     ];
     let trials = modules.iter().flat_map(|trials| trials()).collect();

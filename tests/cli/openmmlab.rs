@@ -86,17 +86,24 @@ fn a_list_leaves_markers_and_skips_by_them() {
     let scratch = Scratch::with_clips(&["v/run/a.y4m", "v/walk/b.y4m"]);
     scratch.write("list.txt", "v/run/a.y4m\nv/walk/b.y4m\n");
     let run = |keys: &str| scratch.run(&format!("list.txt -o=O -cf -a=farn --json {keys}"));
-    // The original has done b.
-    scratch.write("O/.done/walk/b", "");
+    // The original has done the flow of b, and nothing else.
+    for file in [".done/walk/b", "walk/b/flow_x_00000.jpg", "walk/b/flow_y_00000.jpg"] {
+        scratch.write(format!("O/{file}"), "the original's");
+    }
     run("-s=1").counts(1, 1, 0);
-    assert!(scratch.read("O/.done/run/a").is_empty() && !scratch.has("O/walk"));
+    assert!(scratch.read("O/.done/run/a").is_empty() && scratch.names("O/walk/b").len() == 2);
     run("-s=1 -f=false").counts(0, 2, 0);
     run("-s=1 -b=9").counts(1, 1, 0);
-    run("-s=0").counts(1, 1, 0);
+    run("-s=0").counts(2, 0, 0);
     assert_eq!(scratch.names("O/run/a").len(), 4 + 2 * 3);
     fs::remove_file(scratch.path("O/.done/run/a")).unwrap();
     run("-s=0").counts(1, 1, 0);
     run("-s=0 -f").counts(2, 0, 0);
+
+    // A series is replaced whole.
+    scratch.write("O/walk/b/flow_x_00007.jpg", "of a longer video");
+    run("-s=1").counts(2, 0, 0);
+    scratch.run("verify O").succeeds();
 
     scratch.run("list.txt -o=flat").succeeds();
     assert_eq!(scratch.names("flat"), [".denseflow", ".done", "a", "b"]);

@@ -128,6 +128,13 @@ impl Scratch {
         entries.map(entry).collect()
     }
 
+    /// The files under an output folder, without the records. The folder need not exist.
+    pub fn files(&self, relative: &str) -> Tree {
+        let mut files = if self.has(relative) { self.tree(relative) } else { Tree::new() };
+        files.retain(|path, bytes| bytes.is_some() && !path.starts_with(".denseflow"));
+        files
+    }
+
     #[track_caller]
     pub fn assert_same_trees(&self, a: &str, b: &str) {
         let (first, second) = (self.tree(a), self.tree(b));

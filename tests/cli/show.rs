@@ -72,6 +72,7 @@ fn an_animation_has_a_picture_for_each_pair() {
 fn any_output_can_be_shown() {
     let scratch = there_and_back(224);
     for (options, path) in KINDS {
+        let _ = std::fs::remove_dir_all(scratch.path("out"));
         scratch.extract(&format!("in -o out --stride 8 {options}")).counts(1, 0, 0);
         scratch.run(&format!("show out/{path} -o s.png")).succeeds().says("2 pairs");
         let sheet = picture(&scratch, "s.png");

@@ -11,7 +11,6 @@ use crate::scratch::Scratch;
 crate::trials![
     each_layout_has_its_names,
     every_kind_of_output_resumes_verifies_and_reads_back,
-    a_change_of_format_leaves_nothing_behind,
     flow_without_a_record_is_read_by_its_names,
     a_template_cannot_lead_outside_or_mix_files_up,
     contradictory_options_are_refused,
@@ -61,6 +60,7 @@ fn each_layout_has_its_names() {
             "flow_x/c/a_001.jpg flow_y/c/a_001.jpg img/c/a_001.jpg",
         ),
     ] {
+        let _ = fs::remove_dir_all(scratch.path("out"));
         scratch.extract(&format!("in -o out --rgb {options}")).counts(1, 0, 0);
         assert_eq!(files(&scratch, "out").join(" "), expected);
     }
@@ -125,15 +125,6 @@ fn every_kind_of_output_resumes_verifies_and_reads_back() {
         assert!(scratch.tree("out") == whole, "{options}");
         fs::remove_dir_all(scratch.path("out")).unwrap();
     }
-}
-
-fn a_change_of_format_leaves_nothing_behind() {
-    let (scratch, _) = square();
-    for (options, _) in KINDS {
-        scratch.extract(&format!("in -o out {options}")).counts(1, 0, 0);
-    }
-    scratch.extract("in -o out --archive tar --fsync").counts(1, 0, 0);
-    assert_eq!(files(&scratch, "out"), ["c/a.tar"]);
 }
 
 fn flow_without_a_record_is_read_by_its_names() {
@@ -201,7 +192,7 @@ fn contradictory_options_are_refused() {
 fn quality_decides_the_size() {
     let scratch = Scratch::with_clips(&["a.y4m"]);
     let lengths = ["--quality 30", "", "--quality 100"].map(|option| {
-        scratch.extract(&format!("a.y4m -o out --rgb {option}")).counts(1, 0, 0);
+        scratch.extract(&format!("a.y4m -o out --rgb --replace {option}")).counts(1, 0, 0);
         scratch.read("out/a/img_00001.jpg").len()
     });
     assert!(lengths.is_sorted_by(|a, b| a < b), "{lengths:?}");
@@ -220,7 +211,11 @@ fn the_report_gives_the_motion_and_clipping_warns_once() {
         assert!((mean - 5f64.sqrt()).abs() < 0.1 && largest > mean && clipped == 0.0, "{mean}");
     }
     // Only the motion to the right is above this bound.
-    let outcome = scratch.extract("in -o out --report r -b 1.5").counts(2, 0, 0);
+    let outcome = scratch.extract("in -o out --report r -b 1.5 --replace").counts(2, 0, 0);
     assert_eq!(outcome.stderr.matches("is clipped at the bound of 1.5 px").count(), 1);
     assert!((figures()[2] - 0.5).abs() < 0.02);
+    for out in ["out", "new"] {
+        scratch.extract(&format!("in -o {out} -b 1.5 --strict")).counts(0, 0, 2).says("clipped");
+    }
+    assert_eq!(scratch.names("new"), [".denseflow"]);
 }

@@ -52,7 +52,7 @@ fn every_common_codec_is_decoded() {
         ("jpegls.avi", "jpegls"),
         ("jpeg2000.mj2", "jpeg2000 -f mov"),
         ("utvideo.avi", "utvideo"),
-        ("theora.ogv", "libtheora -pix_fmt yuv420p"),
+        ("ogg.ogv", "libvpx -pix_fmt yuv420p"),
         ("tiff.mov", "tiff -pix_fmt rgb24"),
         ("ffvhuff.nut", "ffvhuff"),
     ];
@@ -127,7 +127,7 @@ fn a_long_video_gives_the_same_files_on_any_threads() {
         ("cut.avi --no-flow --salvage", "of the 1100 frames"),
     ] {
         for threads in [1, 5] {
-            let options = format!("-o {threads} --threads {threads} --archive tar");
+            let options = format!("-o {threads} --threads {threads} --archive tar --replace");
             scratch.extract(&format!("{line} {options}")).counts(1, 0, 0).says(says);
         }
         scratch.assert_same_trees("1", "5");
@@ -146,7 +146,7 @@ fn a_size_that_changes_midway_stays_the_first() {
         scratch.write(format!("bare.{stream}"), parts.concat());
         scratch.ffmpeg(&format!("-i bare.{stream} -c copy packed.{container}"));
         scratch
-            .extract(&format!("bare.{stream} packed.{container} -o out"))
+            .extract(&format!("bare.{stream} packed.{container} -o out --replace"))
             .counts(2, 0, 0)
             .says("34 pairs");
         for folder in ["out/bare", "out/packed"].map(|folder| scratch.path(folder)) {
@@ -182,7 +182,7 @@ fn extreme_sizes_give_flow_of_that_size() {
         scratch.clip(format!("{folder}/{size}.y4m"), &Clip::panning(2, size));
     }
     scratch.extract("small -o out -a tvl1").counts(3, 0, 0);
-    scratch.extract("small large -o out").counts(4, 0, 0);
+    scratch.extract("small large -o out --replace").counts(4, 0, 0);
     for size in sizes {
         assert_eq!(read_grey(&scratch.path(format!("out/{size}/flow_x_00001.jpg"))).size(), size);
     }
@@ -194,7 +194,7 @@ fn still_frames_give_no_motion_and_a_cut_does_no_harm() {
     let black = [b"FRAME\n".to_vec(), vec![0; clip.size.area()]].concat();
     scratch.write("a.y4m", [clip.y4m(), black.clone(), black].concat());
     for algorithm in ["tvl1", "farneback"] {
-        let line = format!("a.y4m -o out -a {algorithm}");
+        let line = format!("a.y4m -o out --replace -a {algorithm}");
         scratch.extract(&format!("{line} --format png")).counts(1, 0, 0).says("3 pairs");
         for file in ["x_00001", "y_00001", "x_00003", "y_00003"] {
             let flow = read_grey(&scratch.path(format!("out/a/flow_{file}.png")));

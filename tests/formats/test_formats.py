@@ -32,7 +32,7 @@ def run(*arguments):
 
 
 def extract(out, options, video=SAMPLE):
-    run("extract", video, "-o", out, *options.split())
+    run("extract", video, "-o", out, "--replace", *options.split())
 
 
 def pixels(levels, bound=20):

@@ -42,7 +42,7 @@ pub fn gpus() -> CudaResult<Vec<GpuInfo>> {
         0 => Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)),
         count => (0..count).map(inspect).collect(),
     };
-    list().map_err(|error| CudaError::NoGpu(DriverCode(error.0)))
+    list().map_err(|error| CudaError::NoGpu(DriverCode::of(error)))
 }
 
 fn inspect(ordinal: i32) -> Result<GpuInfo, DriverError> {

@@ -1,9 +1,9 @@
 //! GPU failures, each with its cause and its remedy.
 
+use std::ffi::{CStr, c_char};
 use std::path::Path;
 
-use cudarc::driver::DriverError;
-use cudarc::driver::sys::CUresult;
+use cudarc::driver::{DriverError, sys};
 
 use super::GpuInfo;
 use crate::flow::{ParamError, Size};
@@ -12,8 +12,22 @@ use crate::flow::{ParamError, Size};
 pub(super) type CudaResult<T> = Result<T, CudaError>;
 
 /// The driver's answer to a call that failed.
-#[derive(Clone, Debug)]
-pub struct DriverCode(pub(crate) CUresult);
+///
+/// It is kept as a number. Newer drivers have codes that the bindings' enum lacks, and matching on that
+/// enum or printing it would then crash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DriverCode(u32);
+
+impl DriverCode {
+    pub(crate) const OUT_OF_MEMORY: Self = Self(2);
+    #[cfg(feature = "python")]
+    pub(crate) const NOT_INITIALIZED: Self = Self(3);
+
+    pub(super) fn of(error: DriverError) -> Self {
+        // The compiler must not narrow the number down to the values that it knows.
+        Self(std::hint::black_box(error.0 as u32))
+    }
+}
 
 /// Why a GPU cannot be used, or failed.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -70,7 +84,7 @@ impl CudaError {
         Self::Call {
             operation: operation.to_string(),
             gpu: Box::new(gpu.clone()),
-            code: DriverCode(source.0),
+            code: DriverCode::of(source),
         }
     }
 }
@@ -90,32 +104,40 @@ fn list(gpus: &[GpuInfo]) -> String {
     entries.join(", ")
 }
 
-/// The error's constant. Its text would need another call into the driver.
-fn describe(error: &DriverCode) -> String {
-    format!("{:?}", error.0)
+/// The name that the driver has for the code, or else its number.
+fn describe(&DriverCode(code): &DriverCode) -> String {
+    type GetName = unsafe extern "C" fn(u32, *mut *const c_char) -> u32;
+    let mut name = std::ptr::null();
+    // SAFETY: a code comes from a driver that is loaded. The function has this type, and if it
+    // succeeds, it has pointed `name` to a static C string.
+    unsafe {
+        match sys::culib().get::<GetName>(b"cuGetErrorName\0").map(|get| get(code, &mut name)) {
+            Ok(0) if !name.is_null() => CStr::from_ptr(name).to_string_lossy().into(),
+            _ => format!("CUDA error {code}"),
+        }
+    }
 }
 
-fn remedy(error: &DriverCode) -> &'static str {
-    use CUresult::*;
-    match error.0 {
-        CUDA_ERROR_NO_DEVICE | CUDA_ERROR_INVALID_DEVICE => {
-            "Check that nvidia-smi lists a GPU and that CUDA_VISIBLE_DEVICES does not hide it"
-        }
-        CUDA_ERROR_OUT_OF_MEMORY => "Stop other programs on that GPU, or use --device cpu",
-        CUDA_ERROR_STUB_LIBRARY => "Take the CUDA toolkit's stubs folder out of LD_LIBRARY_PATH",
-        CUDA_ERROR_SYSTEM_DRIVER_MISMATCH | CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE => {
-            "The driver's library and its kernel module differ: reboot, or reinstall the driver"
-        }
-        CUDA_ERROR_INVALID_PTX
-        | CUDA_ERROR_UNSUPPORTED_PTX_VERSION
-        | CUDA_ERROR_NO_BINARY_FOR_GPU => {
+/// The numbers are those of `CUresult` in cuda.h.
+fn remedy(&DriverCode(code): &DriverCode) -> &'static str {
+    match code {
+        2 => "Stop other programs on that GPU, or use --device cpu",
+        34 => "Take the CUDA toolkit's stubs folder out of LD_LIBRARY_PATH",
+        36 | 209 | 218 | 222 => {
             "The kernels need sm_30 or later and driver 440 or later: update the driver, or use --device cpu"
         }
-        CUDA_ERROR_JIT_COMPILER_NOT_FOUND => {
-            "Install the driver's PTX compiler (libnvidia-ptxjitcompiler), or use --device cpu"
+        46 | 216 => {
+            "The GPU is busy: another process holds it in exclusive mode. Choose another, or wait"
         }
-        CUDA_ERROR_LAUNCH_TIMEOUT => {
+        100 | 101 => {
+            "Check that nvidia-smi lists a GPU and that CUDA_VISIBLE_DEVICES does not hide it"
+        }
+        221 => "Install the driver's PTX compiler (libnvidia-ptxjitcompiler), or use --device cpu",
+        702 => {
             "The display's watchdog stopped a kernel: use a GPU without a display, or resize the frames"
+        }
+        803 | 804 => {
+            "The driver's library and its kernel module differ: reboot, or reinstall the driver"
         }
         _ => "Check the GPU with nvidia-smi and `denseflow doctor`, or use --device cpu",
     }

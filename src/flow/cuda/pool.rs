@@ -4,10 +4,10 @@
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use cudarc::driver::sys::CUresult;
-use cudarc::driver::{DriverError, result};
+use cudarc::driver::result;
 
 use super::CudaResult;
+use super::DriverCode;
 use super::context::GpuContext;
 use crate::sync::lock;
 
@@ -33,7 +33,7 @@ impl Allocation {
     fn allocate(context: &Arc<GpuContext>, bytes: usize) -> CudaResult<Option<Self>> {
         // SAFETY: the memory is reached only by kernels and copies, never through a reference.
         match unsafe { result::malloc_sync(bytes.max(1)) } {
-            Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => Ok(None),
+            Err(error) if DriverCode::of(error) == DriverCode::OUT_OF_MEMORY => Ok(None),
             answer => {
                 let address = context.check("allocating memory", answer)?;
                 Ok(Some(Self { context: context.clone(), address, bytes }))

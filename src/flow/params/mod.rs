@@ -7,7 +7,7 @@ mod named;
 mod presets;
 mod tvl1;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::brox::BroxParams;
 pub(crate) use self::brox::ResizeTaps;
@@ -18,7 +18,7 @@ pub use self::named::{ParamError, Setting};
 pub use self::tvl1::{Pyramid, SkipOutside, Tvl1Params};
 
 /// An algorithm with its parameters.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "algorithm", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Params {

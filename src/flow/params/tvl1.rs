@@ -1,12 +1,12 @@
 //! The parameters of TV-L1, and its pyramid.
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::flow::Size;
 use crate::flow::filters::{SampleGrid, gaussian};
 
 /// How each level of TV-L1's pyramid is made from the one before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Pyramid {
     /// Sampled without a blur, as in OpenCV 4.
@@ -39,8 +39,18 @@ impl Serialize for SkipOutside {
     }
 }
 
+impl<'de> Deserialize<'de> for SkipOutside {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::Bool(always) => Ok(if always { Self::Always } else { Self::Never }),
+            value if value == "large" => Ok(Self::Large),
+            _ => Err(serde::de::Error::custom("skip_outside is not false, \"large\" or true")),
+        }
+    }
+}
+
 /// The parameters of TV-L1. The default is the preset `standard`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Tvl1Params {
     /// τ, the time step of the dual fields.

@@ -17,6 +17,7 @@ pub enum Received {
     Ended,
 }
 
+const NO_MEMORY: Error = Error::Other { errno: libc::ENOMEM };
 /// The codecs whose pictures are the same on any number of threads, unless they are damaged.
 const THREADED: [Id; 8] =
     [Id::H264, Id::HEVC, Id::VP8, Id::VP9, Id::AV1, Id::PRORES, Id::DNXHD, Id::FFV1];
@@ -24,6 +25,8 @@ const THREADED: [Id; 8] =
 pub struct Codec {
     decoder: decoder::Video,
     pub listener: Listener,
+    /// Whether a call has failed for want of memory, which says nothing about the file.
+    pub lacks_memory: bool,
 }
 
 impl Codec {
@@ -52,7 +55,7 @@ impl Codec {
         (context.opaque, context.err_recognition) = (listener.tag(), ffi::AV_EF_CRCCHECK);
         let decoder = codec.video().map_err(refused)?;
         listener.take();
-        Ok(Self { decoder, listener })
+        Ok(Self { decoder, listener, lacks_memory: false })
     }
 
     pub fn threads(&self) -> usize {
@@ -67,10 +70,12 @@ impl Codec {
     /// Decodes a packet, and tells whether the codec took it. `None` says that no packet follows,
     /// so that the pictures which were held back come out.
     pub fn send(&mut self, packet: Option<&Packet>) -> bool {
-        match packet {
-            Some(packet) => self.decoder.send_packet(packet).is_ok(),
-            None => self.decoder.send_eof().is_ok(),
-        }
+        let result = match packet {
+            Some(packet) => self.decoder.send_packet(packet),
+            None => self.decoder.send_eof(),
+        };
+        self.lacks_memory |= result == Err(NO_MEMORY);
+        result.is_ok()
     }
 
     /// Replaces `picture` with the next one, or empties it.
@@ -79,7 +84,10 @@ impl Codec {
             Ok(()) => Received::Picture,
             Err(Error::Other { errno: EAGAIN }) => Received::NeedsInput,
             Err(Error::Eof) => Received::Ended,
-            Err(_) => Received::Failed,
+            Err(error) => {
+                self.lacks_memory |= error == NO_MEMORY;
+                Received::Failed
+            }
         }
     }
 

@@ -70,7 +70,7 @@ pub fn allocate(picture: &mut Video, format: Pixel, wanted: Size) -> Result<()> 
     }
     // SAFETY: this only looks whether the first plane is there.
     match unsafe { picture.is_empty() } {
-        true => Err(InputError::Unusable(format!("there is no memory for a frame of {wanted}"))),
+        true => Err(InputError::Io(std::io::ErrorKind::OutOfMemory.into())),
         false => Ok(()),
     }
 }

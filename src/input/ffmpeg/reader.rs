@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
+use std::io;
 
 use ffmpeg_next::Packet;
 use ffmpeg_next::codec::Id;
@@ -87,7 +88,7 @@ impl PictureReader {
         demuxer::timestamp(start, self.picture.packet().duration, self.demuxer.time_base())
     }
 
-    /// Moves to the next picture, or to the damage before it. The only errors are read errors.
+    /// Moves to the next picture, or to the damage before it. The only errors are the system's.
     pub fn advance(&mut self) -> Result<Step> {
         const BAD_PICTURE: &str = "the decoder reports a damaged picture";
         while !std::mem::take(&mut self.is_pending) {
@@ -127,6 +128,9 @@ impl PictureReader {
                 Received::Failed => self.send() | true,
                 Received::NeedsInput => self.send(),
             };
+            if self.codec.lacks_memory {
+                return Err(io::Error::from(io::ErrorKind::OutOfMemory).into());
+            }
             if self.hears_damage(is_refused) && !self.is_lead_in && self.ragged_end.is_none() {
                 return Ok(Step::Damage(BAD_PICTURE));
             }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -10,11 +10,15 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::names::{OTHER_EXTENSIONS, has_extension};
 use super::{InputKind, Pattern, Video, is_frame};
-use crate::files::{FileId, Identity, file_id};
+use crate::files::{FileId, Identity, InputState, file_id};
 use crate::fork::delay_forks;
 use crate::input::ffmpeg;
 use crate::input::{InputError, Result};
 use crate::text::{bytes_of, shown};
+
+/// The number and the size of the blocks by which a file is known. Records depend on both.
+const BLOCKS: u64 = 5;
+const BLOCK_BYTES: u64 = 16 << 10;
 
 /// Opens a file that is not empty. Anything else is refused first, since opening a pipe would wait.
 pub fn open_regular(path: &Path) -> Result<File> {
@@ -62,28 +66,69 @@ pub fn about_image(image: &Path, problem: impl std::fmt::Display) -> InputError 
 }
 
 impl Video {
-    /// What a later run compares to see whether the input has changed. No file is read for it.
-    pub fn identity(&self, kind: InputKind) -> Result<Identity> {
-        let frames = match (&self.problem, Pattern::of(&self.path)) {
-            (Some(problem), _) => return Err(InputError::Unusable(problem.to_string())),
-            _ if kind == InputKind::Images => frames_in(&self.path)?,
-            (_, Some(pattern)) => pattern.files()?.1,
-            (_, None) => {
-                let file = fs::metadata(&self.path)?;
-                let modified = (file.mtime(), file.mtime_nsec());
-                return Ok(Identity::File { bytes: file.len(), modified });
-            }
-        };
-        let mut digest = Xxh3::new();
-        for frame in &frames {
-            let file = fs::metadata(frame).map_err(|e| about_image(frame, InputError::from(e)))?;
-            digest.update(bytes_of(frame.file_name().unwrap_or_default().as_ref()));
-            for number in [file.len() as i64, file.mtime(), file.mtime_nsec()] {
-                digest.update(&number.to_le_bytes());
-            }
+    pub fn state(&self, kind: InputKind) -> Result<InputState> {
+        match &self.problem {
+            Some(problem) => Err(InputError::Unusable(problem.to_string())),
+            None => input_state(&self.path, kind == InputKind::Images),
         }
-        Ok(Identity::Images { count: frames.len(), digest: digest.digest() })
     }
+}
+
+/// What a later run compares to see whether the input at `path` has changed. Only a few blocks of a
+/// file are read, or of a few of its images.
+pub fn input_state(path: &Path, is_folder: bool) -> Result<InputState> {
+    let (mut content, mut stamp) = (Xxh3::new(), Xxh3::new());
+    let frames = match Pattern::of(path) {
+        _ if is_folder => frames_in(path)?,
+        Some(pattern) => pattern.files()?.1,
+        None => {
+            let file = hash_blocks(path, &mut content)?;
+            let (bytes, modified) = (file.len(), (file.mtime(), file.mtime_nsec()));
+            return Ok(InputState {
+                content: Identity::Content { images: None, bytes, digest: content.digest() },
+                stamp: Identity::File { bytes, modified },
+                is_uncompressed: has_extension(path, "y4m"),
+            });
+        }
+    };
+    let (count, mut bytes) = (frames.len(), 0);
+    for (index, frame) in frames.iter().enumerate() {
+        let is_sampled = (0..BLOCKS).any(|step| spread(step, count as u64 - 1) == index as u64);
+        let file = if is_sampled {
+            hash_blocks(frame, &mut content)
+        } else {
+            fs::metadata(frame).map_err(Into::into)
+        };
+        let file = file.map_err(|error| about_image(frame, error))?;
+        bytes += file.len();
+        content.update(&file.len().to_le_bytes());
+        stamp.update(bytes_of(frame.file_name().unwrap_or_default().as_ref()));
+        for number in [file.len() as i64, file.mtime(), file.mtime_nsec()] {
+            stamp.update(&number.to_le_bytes());
+        }
+    }
+    Ok(InputState {
+        content: Identity::Content { images: Some(count), bytes, digest: content.digest() },
+        stamp: Identity::Images { count, digest: stamp.digest() },
+        is_uncompressed: false,
+    })
+}
+
+/// Place number `step` of those that are spread evenly from 0 to `last`.
+fn spread(step: u64, last: u64) -> u64 {
+    (u128::from(last) * u128::from(step) / u128::from(BLOCKS - 1)) as u64
+}
+
+fn hash_blocks(path: &Path, digest: &mut Xxh3) -> Result<fs::Metadata> {
+    let file = open_regular(path)?;
+    let metadata = file.metadata()?;
+    let mut block = vec![0; metadata.len().min(BLOCK_BYTES) as usize];
+    for step in 0..BLOCKS {
+        let offset = spread(step, metadata.len() - block.len() as u64);
+        file.read_exact_at(&mut block, offset)?;
+        digest.update(&block);
+    }
+    Ok(metadata)
 }
 
 /// The images that a run reads, so that it does not write over them or add to them.

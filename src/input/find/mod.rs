@@ -14,9 +14,9 @@ use std::path::{Component, Path, PathBuf};
 
 use walkdir::WalkDir;
 
-pub use self::files::{ImageInputs, about_image, frames_in, open_regular};
+pub use self::files::{ImageInputs, about_image, frames_in, input_state, open_regular};
 use self::names::{IMAGE_EXTENSIONS, LIST_EXTENSIONS, VIDEO_EXTENSIONS};
-pub use self::names::{Shard, is_frame, name_in_list};
+pub use self::names::{Shard, is_frame, is_video, name_in_list};
 pub use self::order::arrange;
 pub use self::pattern::Pattern;
 use super::DecoderChoice;
@@ -74,6 +74,16 @@ pub struct Video {
     pub name: PathBuf,
     /// Why it cannot be read, if the search has already shown that.
     pub problem: Option<Box<str>>,
+    /// Which of the [`Inputs::paths`] has led to it.
+    pub source: usize,
+}
+
+impl Video {
+    /// The folder that its name leaves out, if its path as given has one.
+    pub fn origin(&self) -> Option<String> {
+        let depth = self.name.iter().count() + usize::from(Pattern::of(&self.path).is_some());
+        Some(self.path.ancestors().nth(depth)?.file_name()?.to_string_lossy().into())
+    }
 }
 
 impl Inputs {
@@ -93,8 +103,8 @@ impl Inputs {
             return Err(format!("the root {} is not a folder", shown(root)));
         }
         let mut videos = Vec::new();
-        for path in &self.paths {
-            let searched = self.kind != InputKind::VideoFiles;
+        for (source, path) in self.paths.iter().enumerate() {
+            let (searched, before) = (self.kind != InputKind::VideoFiles, videos.len());
             if searched && path.is_dir() {
                 self.search(path, output, &mut videos)?;
             } else if searched && is_list(path) {
@@ -102,6 +112,7 @@ impl Inputs {
             } else {
                 videos.push(self.video(path.clone(), None));
             }
+            videos[before..].iter_mut().for_each(|video| video.source = source);
         }
         drop_respellings(&mut videos);
         drop_repeats(&mut videos, output_key)?;
@@ -136,7 +147,7 @@ impl Inputs {
             }
             _ => names::own_name(&named, is_folder),
         };
-        Video { path, name, problem: None }
+        Video { path, name, ..Video::default() }
     }
 
     fn search(
@@ -201,7 +212,7 @@ impl Inputs {
             Err(_) => Pattern::of(path).is_some_and(|pattern| pattern.has_images()),
         };
         let locate = |path: &Path| bases.iter().map(|base| base.join(path)).find(usable);
-        for entry in list::read(list, &locate)? {
+        for entry in list::read(list, &locate)?.entries {
             let is_found = entry.found.is_some();
             let path = entry.found.unwrap_or_else(|| bases[0].join(&entry.spelled));
             let mut video = self.video(path, Some(&entry.spelled));
@@ -215,6 +226,16 @@ impl Inputs {
             videos.push(video);
         }
         Ok(())
+    }
+}
+
+/// Whether the input with this index is a folder to search or a list, and so may be many videos.
+pub fn is_collection(inputs: &Inputs, index: usize) -> bool {
+    let path = &inputs.paths[index];
+    match inputs.kind {
+        InputKind::VideoFiles => false,
+        InputKind::Images if inputs.naming == Naming::Stem => is_list(path),
+        _ => path.is_dir() || is_list(path),
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a path says about a file, and the name that a video has in the output.
 
+use std::fmt;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 
@@ -88,6 +89,12 @@ impl Shard {
 
     pub(crate) fn holds(self, name: &Path) -> bool {
         name_hash(name) % u128::from(self.count) == u128::from(self.index)
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.index, self.count)
     }
 }
 

@@ -14,7 +14,7 @@ use crate::simd::SimdLevel;
 
 /// One sample's bytes.
 pub struct Encoded {
-    /// For each of the job's products, in their order.
+    /// For each of the job's products that the sample has, in their order.
     pub entries: Vec<Vec<u8>>,
     pub motion: Option<Motion>,
 }
@@ -48,7 +48,7 @@ impl Encoder {
         Self { kinds, bound, is_bounded, level, jpeg: JpegEncoder::new(storage.quality, level) }
     }
 
-    /// The sample must have what the settings ask for.
+    /// A video that has its flow or its frames already comes without them.
     pub fn encode(
         &mut self,
         field: Option<&Field>,
@@ -57,13 +57,13 @@ impl Encoder {
         // This comes first because its square roots hide the wait for the field's memory.
         let bound = self.is_bounded.then_some(self.bound);
         let motion = field.map(|field| Motion::of(self.level, field, bound));
-        let entries = (0..self.kinds.len()).map(|index| match (self.kinds[index], field, colour) {
-            (SeriesKind { product: Product::Image, coding, .. }, _, Some(frame)) => {
-                self.frame(coding, frame)
+        let entries = (0..self.kinds.len()).filter_map(|index| match (self.kinds[index], field) {
+            (SeriesKind { product: Product::Image, coding, .. }, _) => {
+                colour.map(|frame| self.frame(coding, frame))
             }
-            (kind, Some(Field::Bytes(flow)), _) => self.quantised(kind, flow),
-            (kind, Some(Field::Float(flow)), _) => self.float(kind, flow),
-            _ => unreachable!("a sample has a picture for each product"),
+            (kind, Some(Field::Bytes(flow))) => Some(self.quantised(kind, flow)),
+            (kind, Some(Field::Float(flow))) => Some(self.float(kind, flow)),
+            (_, None) => None,
         });
         Ok(Encoded { entries: entries.collect::<Result<_, _>>()?, motion })
     }

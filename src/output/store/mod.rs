@@ -1,36 +1,64 @@
-//! Puts a video's files in their place, so that a run can be killed at any moment.
+//! Puts a video's files in their place, so that nothing is lost and a run can be killed at any moment.
 //!
-//! A [`Destination`] hands out a [`Claim`] on each video. The video's [`StagedFiles`] take its
-//! encoded samples in order, and write them where no loader looks. Then the claim publishes them.
+//! A [`Destination`] decides what a video needs, and hands out a [`Claim`] on it. The video's
+//! [`StagedFiles`] take its encoded samples in order, and write them where no loader looks. Then the
+//! claim publishes them.
 
+mod claim;
+mod families;
 mod lock;
 mod owners;
+mod plan;
 mod prefixes;
 pub mod publish;
 pub mod record;
 pub mod records;
+mod recover;
 mod staging;
-pub mod strays;
+pub mod survey;
+mod swap;
+pub mod traces;
 mod tree;
+mod version1;
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 pub use self::prefixes::clash;
-pub use self::record::Record;
+pub use self::record::{Part, Record};
 pub use self::staging::StagedFiles;
-use super::{Output, Series, SeriesKind};
-use crate::error::WriteError;
-use crate::files::Identity;
+use super::{Output, Series, SeriesKind, SeriesSettings};
+use crate::error::{Error, VideoError, WriteError};
+use crate::files::InputState;
 
 /// What a destination needs to know of a job.
 pub struct StoreOptions {
-    pub kinds: Vec<SeriesKind>,
-    /// Everything that decides the files' bytes, as it goes into the records.
-    pub settings: serde_json::Value,
+    /// The flow, the frames, or both in that order.
+    pub parts: Vec<WantedPart>,
+    pub overwriting: Overwriting,
+    /// Redo what is finished.
+    pub force: bool,
     pub fsync: bool,
     pub has_one_video: bool,
+    /// Whether the user has divided the videos among the processes, so that none needs a lock.
+    pub has_own_shard: bool,
     pub is_input: Box<IsInput>,
+}
+
+/// The series of a job that are made together.
+pub struct WantedPart {
+    pub settings: SeriesSettings,
+    pub kinds: Vec<SeriesKind>,
+}
+
+/// Which finished files, and which files of others, a run may replace or remove.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Overwriting {
+    Never,
+    /// Those of the series that it writes, as the older tools do.
+    Series,
+    /// All that conflict with it, because the user has said so.
+    Conflicts,
 }
 
 /// Tells, from a folder and a file's name, whether the run would read that file as a frame.
@@ -41,19 +69,30 @@ impl StoreOptions {
         series.is_loose() && (self.is_input)(&root.join(&series.path), &series.names.get(0))
     }
 
-    /// Fails if the files of any target would count as frames of the run's input.
-    fn spare_inputs(&self, targets: &[Target]) -> Result<(), WriteError> {
+    /// Fails if the files of `series` would count as frames of the run's input.
+    fn spare_input(&self, root: &Path, series: &Series) -> Result<(), WriteError> {
         let text = "the run would overwrite or add to its own images. Choose another output";
-        let clash = targets.iter().find(|target| self.reads(&target.root, &target.series));
-        clash.map_or(Ok(()), |target| Err(WriteError::at(&target.path())(io::Error::other(text))))
+        match self.reads(root, series) {
+            true => Err(WriteError::at(&root.join(&series.path))(io::Error::other(text))),
+            false => Ok(()),
+        }
+    }
+
+    /// The part of a finished video that stands for it in this run's report.
+    fn first_wanted(&self, record: Record) -> Option<Box<Part>> {
+        let is_wanted = |part: &Part| part.settings == self.parts[0].settings;
+        record.parts.into_iter().find(is_wanted).map(Box::new)
     }
 }
 
-/// Says what is wrong with an output that no job can have.
-pub fn validate(output: &Output) -> Result<(), String> {
+/// Says what is wrong with an output that no job with these kinds of series can have.
+pub fn validate(output: &Output, kinds: &[SeriesKind]) -> Result<(), String> {
     match output {
         Output::Tree { root, .. } if root.as_os_str().is_empty() => {
             Err("the output folder has no name".into())
+        }
+        Output::Tree { layout, .. } if !layout.keeps_apart(kinds) => {
+            Err("invalid --name: it needs {kind}, or two kinds of file would get one name".into())
         }
         Output::Prefixes { x, y, image } if clash([x, y, image]).is_some() => {
             Err("two kinds of file have one prefix".into())
@@ -72,41 +111,72 @@ pub fn destination(output: &Output, options: StoreOptions) -> Box<dyn Destinatio
     }
 }
 
+/// A video as a destination knows it.
+#[derive(Clone, Default)]
+pub struct Subject {
+    pub name: PathBuf,
+    /// As in a [`Record`].
+    pub origin: Option<String>,
+    pub input: InputState,
+}
+
 /// The place where a job writes.
 pub trait Destination: Sync {
-    /// Creates the place and makes sure that it can be written. Claims need this first.
-    fn prepare(&mut self) -> Result<(), WriteError>;
+    /// Creates the place, and makes sure that the job may write there. A dry run only checks.
+    fn prepare(&mut self, is_dry_run: bool) -> Result<(), Error>;
 
-    /// Whether the video's files are complete and are what this job would write.
-    fn finished(&self, name: &Path, input: &Identity) -> Result<Option<Finished>, WriteError>;
+    /// What a video needs, judged without a lock. While another process publishes that video, the
+    /// answer may be an error or more work than there is.
+    fn assess(&self, video: &Subject) -> Result<Need, VideoError>;
 
-    /// The right to write a video, or `None` while another process has it.
-    fn claim(&self, name: &Path) -> Result<Option<Box<dyn Claim + '_>>, WriteError>;
+    /// Asks for the right to write what a video needs.
+    fn claim(&self, video: &Subject) -> Result<Claimed<'_>, VideoError>;
+
+    /// Waits until all that was written has reached the disk, if a record depends on that.
+    fn sync(&self) -> Result<(), WriteError>;
+
+    /// Ends a run.
+    fn close(&self) -> Result<(), WriteError>;
 
     /// The video's output path, for the message about waiting for another process.
     fn describe(&self, name: &Path) -> String;
 }
 
-/// How it is known that a video needs no work.
-pub enum Finished {
-    Recorded(Box<Record>),
-    /// OpenMMLab's tool has left its marker.
-    Marked,
+pub enum Need {
+    /// There is no `finished` part if only OpenMMLab's marker tells so. A claim tidies the record.
+    Nothing { finished: Option<Box<Part>>, is_tidy: bool },
+    /// With the reason, if finished files are redone.
+    Files(Option<String>),
+}
+
+pub enum Claimed<'a> {
+    /// Another process has the video.
+    Busy,
+    Finished(Option<Box<Part>>),
+    Granted(Box<dyn Claim + 'a>),
 }
 
 /// The right to write one video. Dropping it removes whatever was not published.
+///
+/// The last three steps come in their order, with a [`Destination::sync`] between each two.
 pub trait Claim: Send {
-    /// One target for each of the job's products, in their order.
+    /// One target for each series that the video needs, in the order of the job's.
     fn targets(&self) -> &[Target];
 
-    /// Fails if the targets' files are the run's input or belong to another record.
-    fn check_no_conflict(&self) -> Result<(), WriteError>;
+    /// Why finished files are redone, if any are.
+    fn reason(&self) -> Option<&str>;
 
-    /// The warning about files that would stay beside those of `record` and pass for them.
-    fn strays(&self, record: &Record) -> Option<String>;
+    /// The files that will stay beside the new ones, and pass for them.
+    fn staying_strays(&self) -> Result<Vec<PathBuf>, VideoError>;
 
-    /// Replaces the video's earlier files with the staged ones.
-    fn publish(&mut self, record: &mut Record) -> Result<(), WriteError>;
+    /// Takes the description of the staged files.
+    fn seal(&mut self, made: &[Part]) -> Result<(), VideoError>;
+
+    /// Puts them in their place. After an error, the earlier files are still there.
+    fn publish(&mut self) -> Result<(), VideoError>;
+
+    /// Makes the video count as finished.
+    fn complete(&mut self) -> Result<(), VideoError>;
 }
 
 /// Where one product of a video is written.
@@ -121,6 +191,10 @@ pub struct Target {
 }
 
 impl Target {
+    pub fn is_flow(&self) -> bool {
+        self.series.is_flow()
+    }
+
     /// The container's final path.
     fn path(&self) -> PathBuf {
         self.root.join(&self.series.path)
@@ -135,4 +209,33 @@ impl Target {
     fn folder(&self) -> PathBuf {
         self.root.join(self.series.folder())
     }
+}
+
+/// Divides strays into those that an older tool's run could have written, which its form removes,
+/// and the others, such as a camera's `img_20240101.jpg`.
+fn sort_strays(strays: Vec<PathBuf>, targets: &[Target]) -> [Vec<PathBuf>; 2] {
+    let count = strays.len();
+    let is_of_series = |file: &PathBuf| {
+        targets.iter().any(|Target { series, .. }| {
+            let mut whole = Series { count: count.max(100_000), ..series.clone() };
+            whole.names.first = 0;
+            whole.lists(file)
+        })
+    };
+    <[_; 2]>::from(strays.into_iter().partition::<Vec<_>, _>(is_of_series))
+}
+
+/// Fails unless the staging folders hold all files of the series that were `made`. Where locks do
+/// not work, another process may have cleared them.
+fn check_staged(targets: &[Target], made: &[Series]) -> Result<(), WriteError> {
+    for target in targets {
+        let beside = targets.iter().zip(made).filter(|(other, _)| other.staging == target.staging);
+        let expected: usize = beside.filter(|(_, s)| s.is_loose()).map(|(_, s)| s.count).sum();
+        let found = fs::read_dir(&target.staging).map_or(0, Iterator::count);
+        if found < expected || !target.staged().exists() {
+            let text = "another process has removed the unfinished files";
+            return Err(WriteError::at(&target.path())(io::Error::other(text)));
+        }
+    }
+    Ok(())
 }

@@ -1,18 +1,22 @@
 //! One video's files under prefixes that may lie anywhere. There is no place for a record, so
-//! every run writes anew, and none deletes anything.
+//! every run writes anew, and replaces each series whole.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::publish::{create_folder, move_files};
-use super::{Claim, Destination, Finished, Record, StoreOptions, Target, strays};
-use crate::error::WriteError;
-use crate::files::{Identity, file_id, name_hash};
+use super::publish::{create_folder, private_name, sync_folder};
+use super::survey::{Listings, Survey};
+use super::swap::Swap;
+use super::{Claim, Claimed, Destination, Need, Part, StoreOptions, Subject, Target};
+use crate::error::{Error, VideoError, WriteError};
+use crate::files::{file_id, name_hash};
 use crate::output::layout::joined;
 use crate::output::{Container, Names, Series};
 use crate::text::{bytes_of, path_of, shown};
+
+const LOCK_FILE: &str = "lock";
 
 /// The folder of a prefix, and what stands before the number in each file's name.
 fn split(prefix: &Path) -> (PathBuf, PathBuf) {
@@ -55,13 +59,14 @@ pub struct Prefixes {
 impl Prefixes {
     /// The prefixes are in the order of [`Product`](crate::output::Product).
     pub fn new(prefixes: [&PathBuf; 3], options: StoreOptions) -> Self {
-        let targets = options.kinds.iter().map(|&kind| {
+        let targets = options.parts.iter().flat_map(|part| &part.kinds).map(|&kind| {
             // Flow with both axes in one file takes the first prefix.
             let index = kind.product as usize % prefixes.len();
             let (folder, start) = split(prefixes[index]);
-            // The staging folder lies in the target folder, so that renaming works. Its name is
-            // fixed, so the next run clears what a killed run has left.
-            let staging = folder.join(format!(".denseflow-{:032x}", name_hash(&start)));
+            // The work folder lies in the target folder, so that renaming works. Its name is fixed,
+            // so the next run clears what a killed run has left.
+            let work = folder.join(format!(".denseflow-{:032x}", name_hash(&start)));
+            let staging = work.join(private_name());
             let names = |start: &Path| Names::new(start, 5, kind.coding.extension(), 1);
             let file = || joined(&folder.join(bare(&start)), kind.container.extension());
             let series = match kind.container {
@@ -75,24 +80,36 @@ impl Prefixes {
 }
 
 impl Destination for Prefixes {
-    fn prepare(&mut self) -> Result<(), WriteError> {
-        self.targets.iter().try_for_each(|target| create_folder(&target.folder()))?;
-        self.claim(Path::new("")).map(drop)
+    fn prepare(&mut self, is_dry_run: bool) -> Result<(), Error> {
+        let create = |target: &Target| {
+            create_folder(&target.folder())?;
+            lock_empty(target).map(drop)
+        };
+        self.targets.iter().filter(|_| !is_dry_run).try_for_each(create).map_err(Error::unwritable)
     }
 
-    fn finished(&self, _: &Path, _: &Identity) -> Result<Option<Finished>, WriteError> {
-        Ok(None)
+    fn assess(&self, _: &Subject) -> Result<Need, VideoError> {
+        Ok(Need::Files(None))
     }
 
-    fn claim(&self, _: &Path) -> Result<Option<Box<dyn Claim + '_>>, WriteError> {
-        let mut claim = PrefixClaim { prefixes: self, locks: Vec::new() };
+    fn claim(&self, _: &Subject) -> Result<Claimed<'_>, VideoError> {
+        let mut claim = PrefixClaim { prefixes: self, made: Vec::new(), _locks: Vec::new() };
         for target in &self.targets {
-            match lock_empty(&target.staging).map_err(WriteError::at(&target.folder()))? {
-                Some(lock) => claim.locks.push(lock),
-                None => return Ok(None),
+            self.options.spare_input(&target.root, &target.series)?;
+            match lock_empty(target)? {
+                Some(lock) => claim._locks.push(lock),
+                None => return Ok(Claimed::Busy),
             }
         }
-        Ok(Some(Box::new(claim)))
+        Ok(Claimed::Granted(Box::new(claim)))
+    }
+
+    fn sync(&self) -> Result<(), WriteError> {
+        Ok(())
+    }
+
+    fn close(&self) -> Result<(), WriteError> {
+        Ok(())
     }
 
     fn describe(&self, _: &Path) -> String {
@@ -101,30 +118,73 @@ impl Destination for Prefixes {
     }
 }
 
-/// Creates or empties `folder`, and locks it where the file system can. Gives `None` while another
-/// process has it. That process removes the folder when it is done, which may be at any step here.
-fn lock_empty(folder: &Path) -> io::Result<Option<File>> {
-    let is_blocked = || folder.symlink_metadata().is_ok_and(|entry| !entry.is_dir());
-    match fs::create_dir_all(folder) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists && !is_blocked() => {}
-        result => result?,
+/// A work folder, which is removed with the lock on it.
+struct WorkFolder {
+    path: PathBuf,
+    lock: Option<File>,
+}
+
+impl Drop for WorkFolder {
+    /// NFS keeps a file that is open under another name, so the folder goes after the lock.
+    fn drop(&mut self) {
+        let _ = clear(&self.path);
+        let _ = fs::remove_file(self.path.join(LOCK_FILE));
+        self.lock = None;
+        let _ = fs::remove_dir(&self.path);
     }
-    let lock = match File::open(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        result => result?,
+}
+
+/// Removes all but the lock from a work folder.
+fn clear(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        match entry? {
+            entry if entry.file_type()?.is_dir() => fs::remove_dir_all(entry.path())?,
+            entry if entry.file_name() != LOCK_FILE => _ = fs::remove_file(entry.path()),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Creates or empties a target's work folder, and locks it where the file system can. The lock is on a
+/// file, because on NFS one on a folder holds on one host only. Gives `None` while another process
+/// has it. That process removes the folder when it is done, which may be at any step here.
+fn lock_empty(target: &Target) -> Result<Option<WorkFolder>, WriteError> {
+    let folder = target.staging.parent().expect("a staging folder lies in a work folder");
+    let (path, is_blocked) = (folder.join(LOCK_FILE), || folder.is_file());
+    let lock = || {
+        match fs::create_dir_all(folder) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists && !is_blocked() => {}
+            result => result?,
+        }
+        let lock = match File::options().append(true).create(true).open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            result => result?,
+        };
+        let opened = lock.metadata().map(|file| (file.dev(), file.ino()))?;
+        if matches!(lock.try_lock(), Err(TryLockError::WouldBlock))
+            || file_id(&path) != Some(opened)
+        {
+            return Ok(None);
+        }
+        clear(folder).map(|()| Some(WorkFolder { path: folder.into(), lock: Some(lock) }))
     };
-    let opened = lock.metadata().map(|folder| (folder.dev(), folder.ino()))?;
-    if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) || file_id(folder) != Some(opened) {
-        return Ok(None);
-    }
-    fs::read_dir(folder)?.try_for_each(|entry| fs::remove_file(entry?.path()))?;
-    Ok(Some(lock))
+    lock().map_err(WriteError::at(&target.folder()))
 }
 
 struct PrefixClaim<'a> {
     prefixes: &'a Prefixes,
-    /// The locks that have been taken so far, in the order of the targets.
-    locks: Vec<File>,
+    made: Vec<Series>,
+    _locks: Vec<WorkFolder>,
+}
+
+impl PrefixClaim<'_> {
+    /// The files like those of `target` that are removed, and those that stay.
+    fn earlier(target: &Target) -> Result<[Vec<PathBuf>; 2], WriteError> {
+        let listings = Listings::default();
+        let files = Survey::new(&target.root, "".as_ref(), &listings).files_like(&target.series)?;
+        Ok(super::sort_strays(files.into_iter().collect(), std::slice::from_ref(target)))
+    }
 }
 
 impl Claim for PrefixClaim<'_> {
@@ -132,26 +192,40 @@ impl Claim for PrefixClaim<'_> {
         &self.prefixes.targets
     }
 
-    fn check_no_conflict(&self) -> Result<(), WriteError> {
-        self.prefixes.options.spare_inputs(self.targets())
+    fn reason(&self) -> Option<&str> {
+        None
     }
 
-    fn strays(&self, record: &Record) -> Option<String> {
-        strays::warning(Path::new(""), &record.series, &[])
+    fn staying_strays(&self) -> Result<Vec<PathBuf>, VideoError> {
+        let staying =
+            self.targets().iter().map(|target| Self::earlier(target).map(|[_, files]| files));
+        Ok(staying.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
-    fn publish(&mut self, _: &mut Record) -> Result<(), WriteError> {
-        for target in self.targets() {
-            move_files(&target.staging, &target.folder(), self.prefixes.options.fsync)?;
-        }
+    fn seal(&mut self, made: &[Part]) -> Result<(), VideoError> {
+        self.made = made.iter().flat_map(|part| part.series.clone()).collect();
         Ok(())
     }
-}
 
-impl Drop for PrefixClaim<'_> {
-    fn drop(&mut self) {
-        for target in &self.prefixes.targets[..self.locks.len()] {
-            let _ = fs::remove_dir_all(&target.staging);
-        }
+    /// All old series go before any new one comes, so that a kill never leaves a mix of two videos.
+    fn publish(&mut self) -> Result<(), VideoError> {
+        let targets = self.targets();
+        super::check_staged(targets, &self.made)?;
+        let mut swaps: Vec<_> =
+            targets.iter().map(|target| Swap::new(joined(&target.staging, "-old"))).collect();
+        let mut swap_all = || {
+            for (target, swap) in targets.iter().zip(&mut swaps) {
+                let [leaving, _] = Self::earlier(target)?;
+                swap.remove(leaving, false)?;
+            }
+            let mut both = targets.iter().zip(&mut swaps);
+            both.try_for_each(|(target, swap)| swap.add_files(&target.staging, &target.folder()))
+        };
+        Ok(swap_all().inspect_err(|_| swaps.into_iter().for_each(|swap| _ = swap.undo()))?)
+    }
+
+    fn complete(&mut self) -> Result<(), VideoError> {
+        let mut synced = self.targets().iter().filter(|_| self.prefixes.options.fsync);
+        Ok(synced.try_for_each(|target| sync_folder(&target.folder()))?)
     }
 }

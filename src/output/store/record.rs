@@ -5,34 +5,43 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use crate::files::Identity;
+use super::version1;
+use crate::files::{Identity, InputState};
 use crate::flow::Size;
-use crate::output::{Motion, Series};
+use crate::output::{Motion, Series, SeriesSettings};
+use crate::sampling::Resize;
 use crate::text::exact_path;
 
 /// Raise it when an older program would misread a record.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// What is known of a finished video. It holds no time and no device, so that equal runs leave
 /// equal trees.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub version: u32,
     #[serde(with = "exact_path")]
     pub name: PathBuf,
+    /// The folder that the name leaves out, such as `train` for `walk/a` from `train/walk/a.avi`.
+    pub origin: Option<String>,
+    pub parts: Vec<Part>,
+}
+
+/// The series that are made together: a video's flow, or its frames.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    pub settings: SeriesSettings,
     pub input: Identity,
-    /// Only ever compared, so a setting that this program does not know counts as a change.
-    pub settings: serde_json::Value,
     pub size: Size,
+    /// The number of frames that were read.
     pub frames: usize,
-    /// The number of samples, which is the same for each product.
-    pub samples: usize,
-    pub pairs: usize,
     pub warnings: Vec<String>,
+    /// Whether the input is damaged, and has given only what could be decoded.
+    pub salvaged: bool,
     /// The stored values that became black and white, unless the whole range was used.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub levels: Option<[u16; 2]>,
     pub motion: Option<Motion>,
+    /// There is at least one.
     pub series: Vec<Series>,
 }
 
@@ -40,7 +49,7 @@ pub struct Record {
 pub enum RecordError {
     #[error("the record is damaged ({0})")]
     Damaged(String),
-    #[error("the record has version {0}, and this denseflow reads version {VERSION}. Update it")]
+    #[error("the record has version {0}, and this denseflow reads up to {VERSION}. Update it")]
     Newer(u32),
     #[error("{}", crate::text::cause(.0))]
     Io(#[from] io::Error),
@@ -51,38 +60,77 @@ impl Record {
         Self::parse(&fs::read(path)?)
     }
 
+    /// A record of an earlier version is converted, and keeps its number.
     pub fn parse(bytes: &[u8]) -> Result<Self, RecordError> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
         }
         let damaged = |error: serde_json::Error| RecordError::Damaged(error.to_string());
-        let Versioned { version } = serde_json::from_slice(bytes).map_err(damaged)?;
-        if version > VERSION {
-            return Err(RecordError::Newer(version));
-        }
-        let record: Self = serde_json::from_slice(bytes).map_err(damaged)?;
-        if record.series.is_empty() || !record.series.iter().all(Series::is_sound) {
+        let record = match serde_json::from_slice(bytes).map_err(damaged)? {
+            Versioned { version: ..=1 } => version1::parse(bytes),
+            Versioned { version: VERSION } => serde_json::from_slice(bytes),
+            Versioned { version } => return Err(RecordError::Newer(version)),
+        };
+        let record: Self = record.map_err(damaged)?;
+        let is_sound =
+            |part: &Part| !part.series.is_empty() && part.series.iter().all(Series::is_sound);
+        if record.parts.is_empty() || !record.parts.iter().all(is_sound) {
             return Err(RecordError::Damaged("it names impossible files".into()));
         }
         Ok(record)
     }
 
+    /// The record in the current version, with its parts in an order that no history changes.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = serde_json::to_vec(self).expect("every key is a string");
+        let mut current = Self { version: VERSION, ..self.clone() };
+        current.parts.sort_by(|a, b| a.settings.family_key().cmp(&b.settings.family_key()));
+        let mut bytes = serde_json::to_vec(&current).expect("every key is a string");
         bytes.push(b'\n');
         bytes
     }
 
-    pub fn bound(&self) -> Option<f32> {
-        self.settings["bound"].as_f64().map(|bound| bound as f32)
+    pub fn series(&self) -> impl Iterator<Item = &Series> + Clone {
+        self.parts.iter().flat_map(|part| &part.series)
+    }
+}
+
+impl Part {
+    pub fn is_flow(&self) -> bool {
+        self.settings.flow.is_some()
     }
 
-    /// The folders that hold the files, each once.
-    pub fn folders(&self) -> Vec<&Path> {
-        let mut folders: Vec<_> = self.series.iter().map(Series::folder).collect();
-        folders.sort();
-        folders.dedup();
-        folders
+    /// The number of pairs or frames.
+    pub fn samples(&self) -> usize {
+        self.series[0].count
+    }
+
+    /// Whether version 1 has made it, which did not sync its files.
+    pub fn is_old(&self) -> bool {
+        !matches!(self.input, Identity::Content { .. })
+    }
+
+    /// Whether any of its files have the names of those of `series`.
+    pub fn shares_files(&self, series: &[Series]) -> bool {
+        self.series.iter().any(|own| series.iter().any(|other| own.pattern() == other.pattern()))
+    }
+
+    /// Whether `series` would take its place. Flow and frames lie side by side in an archive.
+    pub fn competes_with(&self, series: &[Series]) -> bool {
+        self.shares_files(series) && (series[0].is_loose() || series[0].is_flow() == self.is_flow())
+    }
+
+    /// Whether it was made from `input`.
+    pub fn is_from(&self, input: &InputState) -> bool {
+        match (&self.input, &input.stamp) {
+            // Version 1 has no hash, and a copy has another time. The length of a compressed video
+            // tells it from others, but uncompressed ones often share theirs.
+            (Identity::File { bytes, .. }, Identity::File { bytes: now, .. }) if bytes == now => {
+                let is_raw = self.settings.sampling.resize == Resize::Keep
+                    && *bytes >= self.size.area().saturating_mul(self.frames) as u64;
+                self.input == input.stamp || !(is_raw || input.is_uncompressed)
+            }
+            _ => self.input == input.content || self.input == input.stamp,
+        }
     }
 }

@@ -1,16 +1,15 @@
 //! Where the records of an output tree lie, and how to find them.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use walkdir::WalkDir;
-
-use super::Record;
 use super::publish::is_absent;
-use crate::error::InputError;
+use super::record::{Part, Record, RecordError, VERSION};
+use crate::error::{InputError, WriteError};
 use crate::files::name_hash;
 use crate::output::series::{STATE, Series};
-use crate::text::{bytes_of, cause, path_of, shown};
+use crate::output::{Coding, SeriesSettings};
+use crate::text::{bytes_of, path_of, shown};
 
 pub const COMPLETE: &str = "json";
 pub const PENDING: &str = "pending";
@@ -28,103 +27,166 @@ pub fn key(name: &Path) -> String {
     format!("{:032x}", name_hash(name))
 }
 
-/// A record's path without extension. The records of OpenMMLab's other steps (slots) lie under it.
-fn base(root: &Path, name: &Path) -> PathBuf {
-    let key = key(name);
+/// The path of a video's record, without extension.
+pub fn base(root: &Path, key: &str) -> PathBuf {
     folder(root).join(&key[..2]).join(key)
 }
 
-pub fn path(root: &Path, name: &Path, slot: &str, state: &str) -> PathBuf {
-    let base = base(root, name);
-    if slot.is_empty() { base } else { base.join(slot) }.with_extension(state)
+/// What all record files of one video say together.
+#[derive(Default)]
+pub struct VideoState {
+    /// The finished parts. There may be none.
+    pub record: Record,
+    /// The parts that a stopped run was putting in place, and then those that it was replacing.
+    pub unfinished: Vec<Part>,
+    /// The files that were read, and what is wrong with those that are damaged.
+    pub files: Vec<PathBuf>,
+    pub damaged: Vec<(PathBuf, String)>,
 }
 
-/// Whether the video has a record of any slot and state.
-pub fn exist(root: &Path, name: &Path) -> bool {
-    ["", COMPLETE, PENDING].iter().any(|state| base(root, name).with_extension(state).exists())
+impl VideoState {
+    pub fn of(root: &Path, name: &Path) -> Result<Self, WriteError> {
+        Self::read(&base(root, &key(name)))
+    }
+
+    /// Version 1 has further records in a folder, one for each step of the OpenMMLab form.
+    pub fn read(base: &Path) -> Result<Self, WriteError> {
+        let mut paths = listing(base).map_err(WriteError::at(base))?;
+        paths.splice(..0, [PENDING, COMPLETE].map(|state| base.with_extension(state)));
+        let (mut state, mut planned) = (Self::default(), None);
+        for path in paths {
+            match Record::read(&path) {
+                Ok(Record { version, name, origin, parts }) => {
+                    state.record.name = name;
+                    state.record.origin = state.record.origin.take().or(origin);
+                    match is_pending(&path) {
+                        true if version == VERSION => planned = Some(parts),
+                        true => state.unfinished.extend(parts),
+                        false => parts.into_iter().for_each(|part| state.add(part)),
+                    }
+                }
+                Err(RecordError::Io(error)) if is_absent(&error) => continue,
+                Err(RecordError::Io(error)) => return Err(WriteError::at(&path)(error)),
+                Err(error @ RecordError::Damaged(_)) => {
+                    state.damaged.push((path.clone(), error.to_string()));
+                }
+                Err(newer) => return Err(WriteError::at(&path)(io::Error::other(newer))),
+            }
+            state.files.push(path);
+        }
+        if let Some(planned) = planned {
+            let old = std::mem::take(&mut state.record.parts);
+            let (kept, new) = planned.into_iter().partition(|part| old.contains(part));
+            state.record.parts = kept;
+            let leaving = old.into_iter().filter(|part| !state.record.parts.contains(part));
+            state.unfinished.splice(..0, Vec::into_iter(new).chain(leaving));
+        }
+        Ok(state)
+    }
+
+    fn add(&mut self, part: Part) {
+        if !self.record.parts.iter().any(|known| known.competes_with(&part.series)) {
+            self.record.parts.push(part);
+        }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.files.iter().any(|path| is_pending(path))
+    }
+
+    /// The finished series and the unfinished ones.
+    pub fn all_series(&self) -> impl Iterator<Item = &Series> + Clone {
+        self.record.series().chain(self.unfinished.iter().flat_map(|part| &part.series))
+    }
 }
 
-/// The paths that the video's records of any slot and state may have.
-pub fn of_video(root: &Path, name: &Path) -> Vec<PathBuf> {
-    let mut paths = paths_in(&base(root, name)).unwrap_or_default();
-    paths.extend([COMPLETE, PENDING].map(|state| path(root, name, "", state)));
-    paths
-}
-
-/// The slot of the record at `path`.
-pub fn slot(root: &Path, name: &Path, path: &Path) -> PathBuf {
-    path.strip_prefix(base(root, name)).map(|slot| slot.with_extension("")).unwrap_or_default()
-}
-
-/// What to tell the user of the record at `path`, whose files are gone.
-pub fn orphaned(name: &Path, path: &Path) -> String {
-    format!(
-        "{}: its files are gone. Run extract again, or if the video was dropped, remove {}",
-        shown(name),
-        shown(path)
-    )
-}
-
-pub fn is_pending(path: &Path) -> bool {
+fn is_pending(path: &Path) -> bool {
     path.extension().is_some_and(|state| state == PENDING)
 }
 
-fn paths_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for entry in WalkDir::new(folder) {
-        let entry =
-            entry.map_err(|error| error.into_io_error().unwrap_or(io::ErrorKind::Other.into()));
-        paths.push(entry?.into_path());
-    }
-    paths.retain(|path| path.extension().is_some_and(|end| end == COMPLETE || end == PENDING));
+/// The sorted paths in a folder that need not exist.
+pub fn listing(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if is_absent(&error) => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     paths.sort();
     Ok(paths)
 }
 
-/// The path of every record under `root`, complete or pending.
-pub fn all(root: &Path) -> Result<Vec<PathBuf>, String> {
-    paths_in(&folder(root)).map_err(|error| match is_absent(&error) && root.is_dir() {
-        true => format!(
-            "{} has no records in {STATE}: give the folder that `denseflow extract` got as -o",
-            shown(root)
-        ),
-        false => format!("cannot read {}: {}", shown(root), cause(&error)),
+/// The [`base`] of every video that has a record under `root`, listed as they are asked for.
+pub fn all(root: &Path) -> impl Iterator<Item = Result<PathBuf, WriteError>> {
+    let records = folder(root);
+    (0..=u8::MAX).flat_map(move |byte| {
+        let folder = records.join(format!("{byte:02x}"));
+        match listing(&folder) {
+            Ok(mut paths) => {
+                paths.iter_mut().for_each(|path| _ = path.set_extension(""));
+                paths.dedup();
+                paths.into_iter().map(Ok).collect()
+            }
+            Err(error) => vec![Err(WriteError::at(&folder)(error))],
+        }
     })
 }
 
-/// The tree that `path` lies in, and the record of the flow that `path` names in it.
-pub fn find_for(path: &Path) -> Result<Option<(PathBuf, Record)>, InputError> {
+/// The finished records under `root` that can be read.
+pub fn readable(root: &Path) -> impl Iterator<Item = Record> {
+    all(root).flatten().flat_map(|base| VideoState::read(&base)).map(|state| state.record)
+}
+
+/// The tree that `path` lies in, and the path within it.
+fn locate(path: &Path) -> io::Result<Option<(PathBuf, PathBuf)>> {
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let Some(root) = path.ancestors().find(|root| folder(root).is_dir()) else {
+    let root = path.ancestors().find(|root| folder(root).is_dir());
+    Ok(root.and_then(|root| Some((root.into(), path.strip_prefix(root).ok()?.into()))))
+}
+
+/// Whether the file at `path` is one that a record lists, or one of the records' own.
+pub fn is_recorded(path: &Path) -> bool {
+    let Some((root, relative)) = locate(path).ok().flatten() else {
+        return false;
+    };
+    let lists = |series: &Series| series.lists(&relative);
+    relative.starts_with(STATE)
+        || (path.is_file() && readable(&root).any(|record| record.series().any(lists)))
+}
+
+/// The tree that `path` lies in, and the flow that `path` names in it, with any frames.
+pub fn find_for(path: &Path) -> Result<Option<(PathBuf, Vec<Part>)>, InputError> {
+    let Some((root, relative)) = locate(path)? else {
         return Ok(None);
     };
-    let relative = path.strip_prefix(root).expect("the root is an ancestor");
-    let is_root = relative.as_os_str().is_empty();
-    let matching = |paths: Vec<PathBuf>| {
-        let complete = paths.into_iter().filter(|path| !is_pending(path));
-        complete.filter_map(|path| Record::read(&path).ok()).filter(|record| {
-            let is_there = |series: &Series| series.path == relative;
-            record.pairs > 0
-                && (is_root || record.name == relative || record.series.iter().any(is_there))
-        })
+    let flow_of = |record: Record| {
+        let is_there = |part: &Part| part.series.iter().any(|series| series.path == relative);
+        let is_named = relative.as_os_str().is_empty() || record.name == relative;
+        // Among several, the flow at that very path wins, and then that with the plainest names.
+        let rank = |part: &&Part| {
+            let SeriesSettings { family, coding, .. } = &part.settings;
+            (!is_there(part), *coding != Coding::Jpeg, family.len())
+        };
+        let flows = record.parts.iter().filter(|part| part.is_flow());
+        let flow =
+            flows.min_by_key(rank).filter(|_| is_named || record.parts.iter().any(is_there))?;
+        let fits = |part: &&Part| !part.is_flow() && part.size == flow.size;
+        let parts = [flow].into_iter().chain(record.parts.iter().find(fits)).cloned();
+        Some((record.name.clone(), parts.collect::<Vec<_>>()))
     };
     // A file's name is the video's with an extension, and perhaps with a tag such as `_p2`.
     let bare = relative.with_extension("");
     let untagged = bytes_of(&bare).rsplitn(2, |&byte| byte == b'_').last().map(path_of);
-    let names = [relative, &bare].into_iter().chain(untagged);
-    let likely = names.flat_map(|name| {
-        let others = paths_in(&base(root, name)).unwrap_or_default();
-        [self::path(root, name, "", COMPLETE)].into_iter().chain(others)
-    });
-    if let Some(record) = matching(likely.collect()).next() {
-        return Ok(Some((root.into(), record)));
+    let names = [&*relative, &bare].into_iter().chain(untagged);
+    let likely = names.flat_map(|name| VideoState::of(&root, name)).map(|state| state.record);
+    if let Some((_, parts)) = likely.filter_map(flow_of).next() {
+        return Ok(Some((root, parts)));
     }
-    let mut found = matching(paths_in(&folder(root))?);
-    match (found.next(), found.next()) {
-        (Some(first), Some(_)) => Err(InputError::Unusable(format!(
+    let found: Vec<_> = readable(&root).filter_map(flow_of).take(2).collect();
+    match &found[..] {
+        [(first, _), _] => Err(InputError::Unusable(format!(
             "it holds the flow of several videos. Give one, such as {}",
-            shown(root.join(first.name))
+            shown(root.join(first))
         ))),
-        (only, _) => Ok(only.map(|record| (root.into(), record))),
+        _ => Ok(found.into_iter().next().map(|(_, parts)| (root, parts))),
     }
 }

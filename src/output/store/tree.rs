@@ -1,271 +1,216 @@
 //! An output tree, with its records and unfinished work under `.denseflow`.
-//!
-//! A video is published in steps that each leave a state from which the next run recovers:
-//!
-//! 1. Its record, if it has one, is renamed to `.pending`, and the files in that are removed.
-//! 2. The new record is written as `.pending`: these files are ours, but may not all be there.
-//! 3. The staged folders are renamed into place.
-//! 4. The record is renamed to `.json`.
 
-use std::collections::HashSet;
-use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
-use std::{fs, io};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::lock::{Lock, Locks};
-use super::owners::{self, Owners};
-use super::publish::{self, absent_is_fine, create_folder, is_absent, sync_folder};
-use super::record::RecordError;
-use super::records::{self, COMPLETE, PENDING, key, work_folder};
-use super::{Claim, Destination, Finished, Record, StoreOptions, Target, strays};
-use crate::error::WriteError;
-use crate::files::{Identity, name_hash};
-use crate::output::Layout;
-use crate::output::series::{STATE, Series};
-use crate::text::shown;
+use super::claim::TreeClaim;
+use super::families::Family;
+use super::lock::Locks;
+use super::owners::Owners;
+use super::plan::{Plan, Planner};
+use super::publish::create_folder;
+use super::records::{self, VideoState, work_folder};
+use super::recover::{recover, rewrite};
+use super::survey::{Listings, Survey};
+use super::{Claimed, Destination, Need, Overwriting, StoreOptions, Subject};
+use crate::error::{Error, VideoError, WriteError};
+use crate::files::name_hash;
+use crate::output::series::STATE;
+use crate::output::{Layout, Series};
+use crate::text::{cause, shown};
 
 pub struct Tree {
-    root: PathBuf,
+    pub(super) root: PathBuf,
     layout: Layout,
-    options: StoreOptions,
+    pub(super) options: StoreOptions,
     locks: Option<Locks>,
-    /// What was in the work folder at the start: other processes' work, or that of killed ones.
-    leftovers: HashSet<OsString>,
     owners: Owners,
+    listings: Listings,
+    has_written: AtomicBool,
 }
 
-impl Tree {
-    pub fn new(root: &Path, layout: &Layout, mut options: StoreOptions) -> Self {
-        options.settings["layout"] = serde_json::json!(layout);
-        let (locks, leftovers, owners) = Default::default();
-        Self { root: root.into(), layout: layout.clone(), options, locks, leftovers, owners }
-    }
+/// A plan, with the files that no record lists and that are in its way.
+pub(super) type CheckedPlan = (Plan, Vec<PathBuf>);
 
-    fn record_path(&self, name: &Path, state: &str) -> PathBuf {
-        records::path(&self.root, name, &self.layout.slot, state)
+impl Tree {
+    pub fn new(root: &Path, layout: &Layout, options: StoreOptions) -> Self {
+        let (locks, owners, listings, has_written) = Default::default();
+        let (root, layout) = (root.into(), layout.clone());
+        Self { root, layout, options, locks, owners, listings, has_written }
     }
 
     /// The empty file by which OpenMMLab's tool knows a finished video, if this run keeps them.
-    fn marker(&self, name: &Path) -> Option<PathBuf> {
+    pub(super) fn marker(&self, name: &Path) -> Option<PathBuf> {
         self.layout.markers.then(|| self.root.join(".done").join(name))
     }
 
-    /// Whether a record's files are all there. Loose ones are only looked for if their folder has
-    /// changed since the record was completed, which keeps resuming fast.
-    fn is_intact(&self, record: &Record, path: &Path) -> io::Result<bool> {
-        let completed = fs::metadata(path).map(|file| (file.ctime(), file.ctime_nsec()))?;
-        for series in &record.series {
-            let path = self.root.join(&series.path);
-            let container = fs::metadata(&path)?;
-            let is_filled = |name| fs::metadata(path.join(name)).is_ok_and(|file| file.len() > 0);
-            let is_whole = if series.is_loose() {
-                (container.mtime(), container.mtime_nsec()) < completed
-                    || series.files().all(is_filled)
-            } else {
-                series.bytes == Some(container.len())
-            };
-            if !is_whole {
-                return Ok(false);
+    pub(super) fn survey<'a>(&'a self, name: &'a Path) -> Survey<'a> {
+        Survey::new(&self.root, name, &self.listings)
+    }
+
+    fn families(&self) -> impl Iterator<Item = Family<'_>> {
+        self.options.parts.iter().map(|part| Family::new(&self.root, &part.settings))
+    }
+
+    /// What the run would do to a video whose records say `state`.
+    pub(super) fn plan(
+        &self,
+        video: &Subject,
+        state: &VideoState,
+    ) -> Result<CheckedPlan, VideoError> {
+        let Self { root, options, .. } = self;
+        let (name, survey) = (&*video.name, &self.survey(&video.name));
+        let series =
+            |kinds: &[_]| kinds.iter().map(|&kind| self.layout.series(name, kind)).collect();
+        let wanted = options.parts.iter().map(|part| series(&part.kinds)).collect();
+        let has_marker = self.marker(name).map(|marker| marker.is_file());
+        let (input, lacks_marker) = (&video.input, has_marker == Some(false));
+        let planner = Planner { root, name, input, state, survey, options, wanted, lacks_marker };
+        if has_marker == Some(true) && state.files.is_empty() && is_left_whole(&planner)? {
+            return Ok(CheckedPlan::default());
+        }
+        let plan = planner.plan()?;
+        let strays = planner.strays(&plan.needed)?;
+        for series in plan.needed.iter().flat_map(|(_, series)| series) {
+            options.spare_input(root, series)?;
+            let mut others = self.other_owners(name, series, !strays.is_empty()).into_iter();
+            let is_there = |other: &VideoState| other.all_series().any(|s| s.is_there(root));
+            if let Some(other) = others.find(is_there) {
+                return Err(planner.refusal(&format!(
+                    "another run has written the video {} to {}. Choose another output folder, or \
+                     remove that video's files",
+                    shown(other.record.name),
+                    shown(root.join(series.pattern()))
+                )));
             }
         }
-        Ok(true)
+        if let (Some(stray), Overwriting::Never) = (strays.first(), options.overwriting) {
+            return Err(planner.refusal(&format!(
+                "{} is in the way, and no record lists it. Move it away, or add --replace to remove \
+                 it and any others like it",
+                shown(root.join(stray))
+            )));
+        }
+        Ok((plan, strays))
+    }
+
+    /// Other videos whose records list files like those of `series`. Finding them means reading all
+    /// records, so it is done only if the place `is_occupied` or the layout leaves out the folders.
+    fn other_owners(&self, name: &Path, series: &Series, is_occupied: bool) -> Vec<VideoState> {
+        let is_plainly_ours = self.options.has_one_video && series.path == name;
+        let is_doubtful = !self.layout.has_whole_name() || (is_occupied && !is_plainly_ours);
+        if is_doubtful { self.owners.of(&self.root, name, series) } else { Vec::new() }
+    }
+
+    /// Recovers every video that a killed run has left, also those that this run does not have.
+    fn recover_leftovers(&self, locks: &Locks) -> Result<(), WriteError> {
+        let work = work_folder(&self.root);
+        for folder in records::listing(&work).map_err(WriteError::at(&work))? {
+            let key = folder.file_name().unwrap_or_default().to_string_lossy();
+            let Some(hash) = u128::from_str_radix(&key, 16).ok().filter(|_| key.len() == 32) else {
+                continue;
+            };
+            // What fails here fails again, with a message, in the run that has this video.
+            match locks.try_lock(hash)?.map(|_lock| recover(&self.root, locks, &key)) {
+                Some(Err(error)) if error.is_fatal() => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 }
 
-/// Makes a folder clearly older than the record that is about to be completed. Both would often
-/// fall in one tick of the file system's clock, and resuming would then look for every file.
-fn backdate(folder: &Path) {
-    let earlier = SystemTime::now() - Duration::from_secs(2);
-    let _ = fs::File::open(folder).and_then(|folder| folder.set_modified(earlier));
-}
-
-/// A record that is missing or damaged is as good as none.
-fn read_record(path: &Path) -> Result<Option<Record>, WriteError> {
-    match Record::read(path) {
-        Ok(record) => Ok(Some(record)),
-        Err(RecordError::Damaged(_)) => Ok(None),
-        Err(RecordError::Io(error)) if is_absent(&error) => Ok(None),
-        Err(RecordError::Io(error)) => Err(WriteError::at(path)(error)),
-        Err(newer) => Err(WriteError::at(path)(io::Error::other(newer))),
+/// Whether OpenMMLab's own tool has left all of the wanted series, each from its first number on.
+fn is_left_whole(planner: &Planner) -> Result<bool, WriteError> {
+    let mut counts = Vec::new();
+    for series in planner.wanted.iter().flatten() {
+        let count = planner.survey.files_like(series)?.len();
+        let whole = Series { count, ..series.clone() };
+        let path = |name| planner.root.join(series.folder()).join(name);
+        let is_filled = |name| fs::metadata(path(name)).is_ok_and(|file| file.len() > 0);
+        counts.push(if whole.files().all(is_filled) { count } else { 0 });
     }
+    Ok(!planner.options.force && counts.iter().all(|&count| count > 0 && count == counts[0]))
 }
 
 impl Destination for Tree {
-    fn prepare(&mut self) -> Result<(), WriteError> {
-        let work = work_folder(&self.root);
-        for folder in [&self.root, &work, &records::folder(&self.root)] {
-            create_folder(folder)?;
+    fn prepare(&mut self, is_dry_run: bool) -> Result<(), Error> {
+        if !is_dry_run {
+            for folder in [&self.root, &work_folder(&self.root), &records::folder(&self.root)] {
+                create_folder(folder).map_err(Error::unwritable)?;
+            }
+            let locks = Locks::open(&self.root.join(STATE).join("lock"));
+            let locks = locks.map_err(Error::unwritable)?;
+            match &locks.refusal {
+                None => self.recover_leftovers(&locks)?,
+                Some(_) if self.options.has_own_shard => {}
+                Some(error) => {
+                    return Err(Error::Internal(format!(
+                        "cannot lock files in {}: {}. If each process has a --shard of its own, no \
+                         lock is needed: give a single process --shard 0/1",
+                        shown(&self.root),
+                        cause(error)
+                    )));
+                }
+            }
+            self.locks = Some(locks);
         }
-        let lock = self.root.join(STATE).join("lock");
-        self.locks = Some(Locks::open(&lock).map_err(WriteError::at(&lock))?);
-        let entries = fs::read_dir(&work).map_err(WriteError::at(&work))?;
-        self.leftovers = entries.flatten().map(|entry| entry.file_name()).collect();
-        Ok(())
+        let replaces = self.options.overwriting != Overwriting::Never;
+        self.families().try_for_each(|family| family.join(self.locks.as_ref(), replaces))
     }
 
-    fn finished(&self, name: &Path, input: &Identity) -> Result<Option<Finished>, WriteError> {
-        match self.marker(name).map(|marker| marker.is_file()) {
-            Some(false) => return Ok(None),
-            Some(true) if !records::exist(&self.root, name) => return Ok(Some(Finished::Marked)),
-            _ => {}
-        }
-        let path = self.record_path(name, COMPLETE);
-        let record = read_record(&path)?.filter(|record| {
-            record.input == *input
-                && record.settings == self.options.settings
-                && self.is_intact(record, &path).unwrap_or(false)
-        });
-        if record.is_some() && self.leftovers.contains(&OsString::from(key(name))) {
-            // Claiming clears what a killed run has left.
-            self.claim(name)?;
-        }
-        Ok(record.map(|record| Finished::Recorded(Box::new(record))))
+    fn assess(&self, video: &Subject) -> Result<Need, VideoError> {
+        let state = VideoState::of(&self.root, &video.name)?;
+        let (plan, _) = self.plan(video, &state)?;
+        let is_tidy = plan.gone.is_empty() && !state.is_pending();
+        Ok(match plan.needed.is_empty() {
+            true => Need::Nothing { finished: self.options.first_wanted(state.record), is_tidy },
+            false if state.is_pending() => Need::Files(Some("an earlier run was stopped".into())),
+            false => Need::Files(plan.reason),
+        })
     }
 
-    fn claim(&self, name: &Path) -> Result<Option<Box<dyn Claim + '_>>, WriteError> {
-        let locks = self.locks.as_ref().expect("the tree was prepared");
+    fn claim(&self, video: &Subject) -> Result<Claimed<'_>, VideoError> {
+        let (name, locks) = (&*video.name, self.locks.as_ref().expect("the tree was prepared"));
         // Where the layout leaves out the folders, videos with other names have the same files.
-        let keys = [name, self.layout.output_key(name)].map(name_hash);
-        let [Some(own), Some(shared)] = keys.map(|key| locks.try_lock(key)) else {
-            return Ok(None);
-        };
-        let work = work_folder(&self.root).join(key(name));
-        absent_is_fine(fs::remove_dir_all(&work)).map_err(WriteError::at(&work))?;
-        let mut targets: Vec<Target> = Vec::new();
-        for &kind in &self.options.kinds {
-            let series = self.layout.series(name, kind);
-            let shared = targets.iter().position(|other| other.series.folder() == series.folder());
-            let staging = work.join(shared.unwrap_or(targets.len()).to_string());
-            targets.push(Target { series, root: self.root.clone(), staging });
+        let [own, shared] = [name, self.layout.output_key(name)].map(name_hash);
+        let Some(own) = locks.try_lock(own)? else { return Ok(Claimed::Busy) };
+        let Some(shared) = locks.try_lock(shared)? else { return Ok(Claimed::Busy) };
+        let key = records::key(name);
+        recover(&self.root, locks, &key)?;
+        let mut state = VideoState::of(&self.root, name)?;
+        let (plan, strays) = self.plan(video, &state)?;
+        if !plan.gone.is_empty() {
+            state.record.parts.retain(|part| !plan.gone.contains(part));
+            rewrite(&self.root, locks, &key, &state)?;
         }
-        let claim =
-            TreeClaim { tree: self, name: name.into(), work, targets, _locks: [own, shared] };
-        Ok(Some(Box::new(claim)))
+        if plan.needed.is_empty() {
+            return Ok(Claimed::Finished(self.options.first_wanted(state.record)));
+        }
+        // A record whose files are gone would take the new ones for its own.
+        for series in plan.needed.iter().flat_map(|(_, series)| series) {
+            for mut other in self.other_owners(name, series, !strays.is_empty()) {
+                other.record.parts.clear();
+                rewrite(&self.root, locks, &records::key(&other.record.name), &other)?;
+            }
+        }
+        self.has_written.store(true, Ordering::Relaxed);
+        let claim = TreeClaim::new(self, video.clone(), state, plan, [own, shared]);
+        Ok(Claimed::Granted(Box::new(claim)))
+    }
+
+    fn sync(&self) -> Result<(), WriteError> {
+        self.locks.as_ref().map_or(Ok(()), Locks::sync_disk)
+    }
+
+    fn close(&self) -> Result<(), WriteError> {
+        let has_written = self.has_written.load(Ordering::Relaxed);
+        let Some(locks) = self.locks.as_ref().filter(|_| has_written) else { return Ok(()) };
+        self.families().try_for_each(|family| family.leave(locks))
     }
 
     fn describe(&self, name: &Path) -> String {
         shown(self.root.join(name))
-    }
-}
-
-struct TreeClaim<'a> {
-    tree: &'a Tree,
-    name: PathBuf,
-    work: PathBuf,
-    targets: Vec<Target>,
-    _locks: [Lock<'a>; 2],
-}
-
-impl TreeClaim<'_> {
-    /// Where the record that this claim replaces may lie.
-    fn record_paths(&self) -> [PathBuf; 2] {
-        [PENDING, COMPLETE].map(|state| self.tree.record_path(&self.name, state))
-    }
-
-    /// The series of that record.
-    fn earlier(&self) -> Vec<Series> {
-        let records = self.record_paths().into_iter().filter_map(|path| Record::read(&path).ok());
-        records.flat_map(|record| record.series).collect()
-    }
-
-    /// Whether a record of another name may list files like those of `series`. Finding out means
-    /// reading all records, which scripts that start a process for each video cannot afford.
-    fn may_be_taken(&self, series: &Series) -> bool {
-        let Tree { root, layout, options, .. } = self.tree;
-        let is_occupied = || {
-            Series { count: 2, ..series.clone() }.is_there(root)
-                && !self.earlier().iter().any(|old| old.pattern() == series.pattern())
-        };
-        let is_plainly_ours = options.has_one_video && series.path == self.name;
-        !layout.has_whole_name() || (!is_plainly_ours && is_occupied())
-    }
-
-    /// Removes the files that the record at `pending` lists. Frames that the run reads stay, and
-    /// are the user's from then on.
-    fn retire(&self, pending: &Path) -> Result<(), WriteError> {
-        let Some(mut old) = read_record(pending)? else {
-            return Ok(());
-        };
-        old.series.retain(|series| !self.tree.options.reads(&self.tree.root, series));
-        if self.tree.options.fsync {
-            self.sync_parents(pending)?;
-        }
-        for relative in old.folders() {
-            let ours: Vec<_> = old.series.iter().filter(|s| s.folder() == relative).collect();
-            let folder = self.tree.root.join(relative);
-            absent_is_fine(publish::remove_files(&folder, &ours, &self.work.join("old")))
-                .map_err(WriteError::at(&folder))?;
-        }
-        Ok(())
-    }
-
-    /// Puts the folders between the root and `path` on the disk, as any of them may be new.
-    fn sync_parents(&self, path: &Path) -> Result<(), WriteError> {
-        let parents = path.ancestors().skip(1);
-        parents.take_while(|parent| parent.starts_with(&self.tree.root)).try_for_each(sync_folder)
-    }
-}
-
-impl Claim for TreeClaim<'_> {
-    fn targets(&self) -> &[Target] {
-        &self.targets
-    }
-
-    fn check_no_conflict(&self) -> Result<(), WriteError> {
-        let Tree { root, options, owners, .. } = self.tree;
-        let wanted: Vec<_> = self.targets.iter().map(|target| &target.series).collect();
-        options.spare_inputs(&self.targets)?;
-        let doubtful = wanted.iter().filter(|series| self.may_be_taken(series));
-        let mut others = records::of_video(root, &self.name);
-        others.extend(doubtful.flat_map(|series| owners.of(root, series)).cloned());
-        let own = self.record_paths();
-        others.retain(|path| !own.contains(path));
-        others.iter().try_for_each(|path| owners::displace(root, path, &wanted))
-    }
-
-    fn strays(&self, record: &Record) -> Option<String> {
-        strays::warning(&self.tree.root, &record.series, &self.earlier())
-    }
-
-    fn publish(&mut self, record: &mut Record) -> Result<(), WriteError> {
-        let StoreOptions { settings, fsync, .. } = &self.tree.options;
-        let [pending, complete] = self.record_paths();
-        let sync = |path: &Path| if *fsync { self.sync_parents(path) } else { Ok(()) };
-
-        if read_record(&complete)?.is_some() {
-            fs::rename(&complete, &pending).map_err(WriteError::at(&pending))?;
-        }
-        self.retire(&pending)?;
-
-        record.settings = settings.clone();
-        create_folder(pending.parent().expect("a record lies in a folder"))?;
-        publish::write_file(&pending, &record.to_bytes(), *fsync)
-            .map_err(WriteError::at(&pending))?;
-        sync(&pending)?;
-
-        let mut staged = HashSet::new();
-        for target in self.targets.iter().filter(|target| staged.insert(&target.staging)) {
-            backdate(&target.staging);
-            let moved = publish::move_folder(&target.staging, &target.folder(), *fsync);
-            if let Err(error) = moved.and_then(|()| sync(&target.folder())) {
-                // Absent is better than incomplete. If this fails too, the record stays pending.
-                let _ = self.retire(&pending).map(|()| fs::remove_file(&pending));
-                return Err(error);
-            }
-        }
-        fs::rename(&pending, &complete).map_err(WriteError::at(&complete))?;
-        sync(&complete)?;
-        self.tree.marker(&record.name).map_or(Ok(()), |marker| {
-            create_folder(marker.parent().expect("a marker lies in a folder"))?;
-            publish::write_file(&marker, &[], false).map_err(WriteError::at(&marker))
-        })
-    }
-}
-
-impl Drop for TreeClaim<'_> {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.work);
     }
 }

@@ -9,7 +9,8 @@ use crate::input::ffmpeg::codec::{Codec, Received};
 use crate::input::ffmpeg::log::Complaints;
 use crate::input::ffmpeg::{ParallelDecoder, SequentialDecoder};
 use crate::input::find::InputKind;
-use crate::input::{ClipOptions, Decoder, DecoderChoice, Request, Sampling};
+use crate::input::{ClipOptions, Decoder, DecoderChoice, Request};
+use crate::sampling::Sampling;
 
 const SIZE: Size = Size::new(48, 32);
 const AMPLE: usize = 64 << 20;
@@ -21,7 +22,7 @@ fn clip(name: &str) -> PathBuf {
 fn sequential(path: &Path) -> SequentialDecoder {
     let (kind, decoder) = (InputKind::VideoFiles, DecoderChoice::Ffmpeg);
     let sampling = Sampling { fps: Some(25.0), salvage: true, ..Sampling::default() };
-    let options = &ClipOptions { kind, decoder, sampling, wanted: Wanted::GREY };
+    let options = &ClipOptions { kind, decoder, sampling, wanted: Wanted::GREY, has_pairs: true };
     SequentialDecoder::open(path, &mut Request::unlimited(options)).unwrap()
 }
 

@@ -1,13 +1,26 @@
 //! A file that gives each class its number.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::{lines, read_bytes, text};
 use crate::text::shown;
 
-/// UCF's `1 ApplyEyeMakeup` on every line, or one name a line, numbered from 0.
-pub struct Classes(HashMap<String, i64>);
+/// The words of which a header's titles are made.
+const NUMBER_WORDS: &str = "id idx index number no nr num";
+const NAME_WORDS: &str = "name names class classes classname label labels category categories action \
+    actions activity activities title text";
+
+/// A class's line, its number in the file, and its name.
+type Row = (usize, i64, String);
+
+/// Either a number and a name on every line, in any order, or one name a line, numbered from 0.
+pub struct Classes {
+    numbers: HashMap<String, i64>,
+    known: HashSet<i64>,
+    /// 1 if the file counts from 1, as UCF-101's does, and otherwise 0.
+    first: i64,
+}
 
 impl Classes {
     pub fn read(path: &Path) -> Result<Self, String> {
@@ -16,30 +29,129 @@ impl Classes {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        let rows = lines(text).map(|(row, line)| (row.trim(), line));
-        let rows: Vec<_> = rows.filter(|(row, _)| !row.is_empty()).collect();
-        let is_numbered = rows.iter().all(|(row, _)| numbered(row).is_some());
-        let mut numbers = HashMap::new();
-        for ((row, line), place) in rows.iter().zip(0..) {
-            let (number, name) = numbered(row).filter(|_| is_numbered).unwrap_or((place, row));
-            if numbers.insert(key(name), number).is_some() {
+        if text.trim_start().starts_with(['{', '[']) {
+            return Err("it is JSON. Give one class a line, or a table of numbers and names".into());
+        }
+        let rows = lines(text).map(|(row, line)| (line, row.trim().trim_end_matches([',', ';'])));
+        let rows: Vec<_> =
+            rows.filter(|(_, row)| !row.is_empty() && !row.starts_with('#')).collect();
+        let (mut numbers, mut known) = (HashMap::new(), HashSet::new());
+        for (line, number, name) in table(&rows).unwrap_or_else(|| untitled(&rows))? {
+            if numbers.insert(key(&name), number).is_some() {
                 return Err(format!("line {line} repeats {name:?}"));
             }
+            known.insert(number);
         }
-        if numbers.is_empty() { Err("it names no classes".into()) } else { Ok(Self(numbers)) }
+        let lowest = known.iter().min().ok_or("it names no classes")?;
+        Ok(Self { first: i64::from(*lowest == 1), numbers, known })
     }
 
-    pub fn number(&self, name: &str) -> Option<i64> {
-        self.0.get(&key(name)).copied()
+    /// The label of the class with this name, counting from 0.
+    pub fn label_of_name(&self, name: &str) -> Option<i64> {
+        self.numbers.get(&key(name)).map(|number| number - self.first)
+    }
+
+    /// The same for the class that has this number in the file.
+    pub fn label_of_number(&self, number: i64) -> Option<i64> {
+        self.known.contains(&number).then(|| number - self.first)
     }
 }
 
-fn numbered(row: &str) -> Option<(i64, &str)> {
-    let (number, name) = row.split_once([' ', '\t', ',', ';'])?;
-    Some((number.parse().ok()?, name))
+/// Whether a title consists of such words, and has one of `wanted`.
+fn is_title(cell: &str, wanted: &str) -> bool {
+    let cell = cell.to_lowercase();
+    let mut words = cell.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let is_in = |all: &str, word: &str| all.split(' ').any(|one| one == word);
+    words.clone().all(|word| is_in(NUMBER_WORDS, word) || is_in(NAME_WORDS, word))
+        && words.any(|word| is_in(wanted, word))
+}
+
+/// The rows, if the first is a header of several columns that has one for the names.
+fn table(rows: &[(usize, &str)]) -> Option<Result<Vec<Row>, String>> {
+    let ((_, header), rows) = rows.split_first()?;
+    let delimiter =
+        b"\t;,|".iter().copied().find(|delimiter| header.as_bytes().contains(delimiter))?;
+    let (titles, first) = (text::cells(header, delimiter), text::cells(rows.first()?.1, delimiter));
+    let number_in = |cells: &csv::StringRecord, at| cells.get(at)?.trim().parse::<i64>().ok();
+    let columns = || (0..titles.len()).filter(|&at| number_in(&titles, at).is_none());
+    let numeric = |wanted| {
+        columns().find(|&at| is_title(&titles[at], wanted) && number_in(&first, at).is_some())
+    };
+    let name = columns()
+        .find(|&at| is_title(&titles[at], NAME_WORDS) && number_in(&first, at).is_none())?;
+    let untitled =
+        || columns().find(|&at| titles[at].is_empty() && number_in(&first, at).is_some());
+    let number = numeric(NUMBER_WORDS).or_else(|| numeric(NAME_WORDS)).or_else(untitled)?;
+    let row = |&(line, row): &(usize, &str)| {
+        let cells = text::cells(row, delimiter);
+        let both = number_in(&cells, number).zip(cells.get(name));
+        both.map(|(number, name)| (line, number, name.into()))
+            .ok_or(format!("line {line} lacks its number or its name"))
+    };
+    Some(rows.iter().map(row).collect())
+}
+
+/// The rows of a file whose header, if it has one, says nothing of columns.
+fn untitled(rows: &[(usize, &str)]) -> Result<Vec<Row>, String> {
+    const SEPARATORS: [char; 6] = [' ', '\t', ',', ';', ':', '|'];
+    let number = |text: &str| text.trim_matches(['"', '.']).parse::<i64>().ok();
+    let name = |text: &str| text.trim_matches(SEPARATORS).to_owned();
+    let leading =
+        |row: &str| row.split_once(SEPARATORS).and_then(|(a, b)| Some((number(a)?, name(b))));
+    let trailing =
+        |row: &str| row.rsplit_once(SEPARATORS).and_then(|(a, b)| Some((number(b)?, name(a))));
+    for split in [&leading as &dyn Fn(&str) -> _, &trailing] {
+        if 2 * rows.iter().filter(|(_, row)| split(row).is_some()).count()
+            > rows.len() - usize::from(rows.len() == 2 && is_title(rows[0].1, NAME_WORDS))
+        {
+            // Among numbered rows, a first one without a number is a header.
+            let body = &rows[usize::from(split(rows[0].1).is_none())..];
+            let row = |&(line, row): &(usize, &str)| {
+                let both =
+                    split(row).ok_or(format!("line {line} has no number, and others have one"));
+                both.map(|(number, name)| (line, number, name))
+            };
+            return body.iter().map(row).collect();
+        }
+    }
+    let has_header = rows.first().is_some_and(|(_, row)| is_title(row, NAME_WORDS));
+    let body = rows.iter().skip(has_header.into());
+    Ok(body.zip(0..).map(|(&(line, row), number)| (line, number, row.into())).collect())
 }
 
 /// Folders often have underscores where a class's name has spaces.
 fn key(name: &str) -> String {
-    name.trim().trim_matches('"').replace(' ', "_")
+    name.trim().trim_matches(['"', '\'']).replace(' ', "_")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_numbers_the_classes_from_0() {
+        for text in [
+            "jump\nair run\n",
+            "class_name\njump\nair run\n",
+            "# The classes\n\njump\nair_run\n",
+            "1 jump\n2 air run\n",
+            "0: jump\n1: air run\n",
+            "air run 1\njump 0\n",
+            "id,name\n0,jump\n1,\"air run\"\n",
+            "Nummer;Sportart\n2;air run\n1;jump\n",
+            "name\tvideos\tclass_id\njump\t30\t0\nair run\t7\t1\n",
+            ",label\n0,jump\n1,air run\n",
+        ] {
+            let classes = Classes::parse(text).unwrap();
+            let labels = ["jump", "air run"].map(|name| classes.label_of_name(name));
+            assert_eq!(labels, [Some(0), Some(1)], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_name_may_hold_a_number() {
+        let classes = Classes::parse("3 point shot\njump\nformula 1\n").unwrap();
+        assert_eq!(classes.label_of_name("formula 1"), Some(2));
+        assert!(Classes::parse("1 jump\n2 run\nwalk\n").is_err_and(|why| why.contains("line 3")));
+    }
 }

@@ -20,6 +20,12 @@ fn is_separator(character: char) -> bool {
     character == ' ' || DELIMITERS.contains(character)
 }
 
+/// Whether a cell names a data set's split.
+pub fn is_split(cell: &str) -> bool {
+    let splits = "train training val valid validation test testing";
+    splits.split(' ').any(|split| split.eq_ignore_ascii_case(bare(cell)))
+}
+
 /// The text without the separators and quotes around it.
 fn bare(text: &str) -> &str {
     text.trim_matches(|c| is_separator(c) || c == '"' || c == '\'').trim()
@@ -74,9 +80,17 @@ fn readings(line: &str) -> Vec<Reading> {
     for delimiter in DELIMITERS.bytes().filter(|delimiter| line.as_bytes().contains(delimiter)) {
         let cells = cells(line, delimiter);
         for index in 1..cells.len().min(MAX_READINGS) {
-            let label = cells.get(index + 1).filter(|next| !bare(next).is_empty());
-            let (path, label) =
-                (unquote(&cells[index]), bare(label.unwrap_or(&cells[index - 1])).into());
+            let is_label = |cell: &&str| !bare(cell).is_empty() && !is_split(cell);
+            let [mut before, after] = [0..index, index + 1..cells.len()].map(|range| {
+                range.map(|at| &cells[at]).filter(is_label).map(bare).collect::<Vec<_>>()
+            });
+            // All later cells count, so that a frame count or a time cannot pass for the label.
+            let label = if after.is_empty() {
+                before.pop().unwrap_or_default().into()
+            } else {
+                after.join(",")
+            };
+            let path = unquote(&cells[index]);
             readings.extend(is_video(path.as_ref()).then_some(Reading { path, label }));
         }
     }

@@ -3,16 +3,20 @@
 use csv::StringRecord;
 
 use super::text::{cells, table_reader};
-use super::{ListEntry, Locate, lines, plain};
+use super::{LabelColumn, ListEntry, Locate, lines, plain};
 use crate::input::find::names::is_video;
 
 /// Titles of the column with the paths, the likeliest first, without case and punctuation.
 const PATH_TITLES: &str = "path filepath videopath relativepath filename videofile file video \
     videoname videos clip clipname clippath folder framedir videoid name";
 const LABEL_TITLES: &str = "label labelid labelidx labelindex classid classidx classindex class \
-    labels classname category action actionid tag target";
+    labels classname category action actionid activity activityid tag target";
 /// In a table without one of those, a title that holds one of these words.
 const LABEL_WORDS: [&str; 5] = ["label", "class", "category", "target", "cls"];
+/// Titles of columns that clearly hold no label.
+const OTHER_TITLES: &str = "split subset set start end timestart timeend starttime endtime duration \
+    frames numframes nframes totalframes fps width height size url youtubeid id index idx unnamed0 \
+    caption iscc";
 /// How many lines of titles and notes may stand above the header.
 const MAX_PREAMBLE: usize = 30;
 
@@ -73,9 +77,26 @@ impl TableHeader {
                 return None;
             }
             let is_label = |title: &String| LABEL_WORDS.iter().any(|word| title.contains(word));
-            let label = label.or_else(|| titles.iter().position(is_label));
+            let mut likely = (0..titles.len()).filter(|&at| is_label(&titles[at]));
+            let label = label.or_else(|| likely.next().filter(|_| likely.next().is_none()));
             Some(Self { line, delimiter: (!is_plain).then_some(delimiter), titles, path, label })
         })
+    }
+
+    pub fn label_column(&self) -> LabelColumn {
+        let is_known = |title: &&str| {
+            title.is_empty()
+                || [PATH_TITLES, OTHER_TITLES]
+                    .iter()
+                    .any(|all| all.split(' ').any(|one| one == *title))
+        };
+        let unknown: Vec<_> =
+            self.titles.iter().map(String::as_str).filter(|title| !is_known(title)).collect();
+        match (self.delimiter, self.label) {
+            (None, _) if self.titles.len() != 2 => LabelColumn::Untitled,
+            (_, None) if !unknown.is_empty() => LabelColumn::Doubtful(unknown.join(", ")),
+            _ => LabelColumn::Known,
+        }
     }
 
     pub fn entries(&self, text: &str, locate: Locate) -> Result<Vec<ListEntry>, String> {

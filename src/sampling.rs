@@ -1,8 +1,9 @@
 //! Which frames of a video are used, and at what size.
 
-use serde::Serialize;
+use std::str::FromStr;
 
-use super::Levels;
+use serde::{Deserialize, Serialize};
+
 use crate::flow::Size;
 use crate::limits::{MAX_PIXELS, MAX_SIDE, checked};
 
@@ -12,7 +13,7 @@ const MAX_FPS: f64 = 1000.0;
 
 /// Which frames of a video are used, and at what size. Counting from 0, pair k has the frames
 /// k·`stride` and k·`stride` + |`step`|.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Sampling {
     /// The flow leads from frame i to frame i + `step`. A negative step gives backward flow.
@@ -90,8 +91,28 @@ impl Sampling {
     }
 }
 
+/// The stored values that become black and white.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Levels {
+    /// The value that becomes black.
+    pub low: u16,
+    /// The value that becomes white. It is above `low`.
+    pub high: u16,
+}
+
+impl FromStr for Levels {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = |text: &str| text.trim().parse().ok();
+        let parse = |(low, high)| Some(Self { low: number(low)?, high: number(high)? });
+        let levels = text.split_once(':').and_then(parse).filter(|levels| levels.low < levels.high);
+        levels.ok_or("expected LOW:HIGH with 0 <= LOW < HIGH <= 65535, such as 0:4095")
+    }
+}
+
 /// How the size of a frame follows from the size at which it is shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Resize {

@@ -1,0 +1,144 @@
+//! Everything that decides the bytes and the names of a video's flow, or of its frames.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Coding, Dtype, Layout, Names, Product, SeriesKind};
+use crate::flow::{Method, Params};
+use crate::sampling::{Resize, Sampling};
+
+/// The settings of the series that are made together: both axes of the flow, or the frames. It holds
+/// only what matters to them, so another bound does not outdate the frames.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SeriesSettings {
+    /// The files of any video, such as `{name}/flow_x_*.jpg`. Series of one family must not differ.
+    pub family: String,
+    pub names: Names,
+    pub coding: Coding,
+    /// The algorithm, or `None` for frames.
+    pub flow: Option<Method>,
+    pub bound: Option<f32>,
+    pub quality: Option<u8>,
+    /// For frames, the step is 0 unless they are the later frames of pairs.
+    pub sampling: Sampling,
+}
+
+/// What a run has, from which the settings of its flow and of its frames are taken.
+pub struct RunSettings<'a> {
+    pub flow: Option<Method>,
+    pub bound: f32,
+    pub quality: u8,
+    pub sampling: &'a Sampling,
+    pub layout: &'a Layout,
+}
+
+impl RunSettings<'_> {
+    /// The settings of the series of this `kind`, and of any that is made with it.
+    pub fn of(&self, kind: SeriesKind) -> SeriesSettings {
+        let (series, coding) = (self.layout.series("{name}".as_ref(), kind), kind.coding);
+        let flow = self.flow.filter(|_| kind.product != Product::Image);
+        let mut sampling = Sampling { salvage: false, ..self.sampling.clone() };
+        if flow.is_none() {
+            sampling.step = self.flow.map_or(0, |_| sampling.step.abs());
+            sampling.colour_first = false;
+        }
+        SeriesSettings {
+            family: series.pattern().to_string_lossy().into(),
+            names: series.names,
+            coding,
+            flow,
+            bound: flow.filter(|_| coding.is_bounded()).map(|_| self.bound),
+            quality: (coding == Coding::Jpeg).then_some(self.quality),
+            sampling,
+        }
+    }
+}
+
+/// An option as it is typed, with its value, or `None` if it is left out.
+type TypedOption = (&'static str, Option<String>);
+
+impl SeriesSettings {
+    /// What the series hold, in a word.
+    pub fn contents(&self) -> &'static str {
+        if self.flow.is_some() { "flow" } else { "frames" }
+    }
+
+    /// Frames and flow can share a family, as in an archive.
+    pub fn family_key(&self) -> (&str, bool) {
+        (&self.family, self.flow.is_some())
+    }
+
+    /// The options in which two settings differ, as they are typed for each.
+    pub fn differences(&self, other: &Self) -> [String; 2] {
+        let [mut own, mut others] = [self, other].map(Self::options);
+        if let (Some(a), Some(b)) = (self.flow, other.flow)
+            && a.params.name() == b.params.name()
+        {
+            let [a, b] = tuning([a.params, b.params]);
+            own.extend(a);
+            others.extend(b);
+        }
+        let differing: Vec<_> = own.into_iter().zip(others).filter(|(a, b)| a != b).collect();
+        let spell = |(name, value): &TypedOption| match value {
+            Some(value) => format!("{name} {value}").trim().to_owned(),
+            None => format!("no {name}"),
+        };
+        let (own, others): (Vec<_>, Vec<_>) =
+            differing.iter().map(|(a, b)| (spell(a), spell(b))).unzip();
+        match differing.is_empty() {
+            true => ["one --layout or --name".into(), "another".into()],
+            false => [own.join(", "), others.join(", ")],
+        }
+    }
+
+    fn options(&self) -> Vec<TypedOption> {
+        let Sampling { step, stride, fps, resize, levels, .. } = self.sampling;
+        let flag = |is_given: bool| is_given.then(String::new);
+        let dtype = match self.coding {
+            Coding::Raw(dtype) => Some(dtype),
+            _ => None,
+        };
+        let (size, short_side) = match resize {
+            Resize::Keep => (None, None),
+            Resize::Exact(size) => (Some(size.to_string()), None),
+            Resize::Width(width) => (Some(format!("{width}x0")), None),
+            Resize::Height(height) => (Some(format!("0x{height}")), None),
+            Resize::ShortSide(side) => (None, Some(side.to_string())),
+            Resize::ShortSideAtMost(side) => (None, Some(format!("at most {side}"))),
+        };
+        vec![
+            ("-a", self.flow.map(|method| method.params.name().into())),
+            ("--warp", flag(self.flow.is_some_and(|method| method.warp))),
+            ("-b", self.bound.map(|bound| bound.to_string())),
+            ("", Some(if step == 0 { "--no-flow" } else { "--rgb" }.into())),
+            ("--step", Some(if step == 0 { 1 } else { step }.to_string())),
+            ("--stride", Some(stride.to_string())),
+            ("--fps", fps.map(|fps| fps.to_string())),
+            ("--size", size),
+            ("--short-side", short_side),
+            ("--levels", levels.map(|levels| format!("{}:{}", levels.low, levels.high))),
+            ("--quality", self.quality.map(|quality| quality.to_string())),
+            ("--dtype", dtype.map(|dtype: Dtype| format!("{dtype:?}").to_lowercase())),
+            ("--first", Some(self.names.first.to_string())),
+        ]
+    }
+}
+
+/// Two sets of one algorithm's parameters, each as its nearest preset and the parameters that either
+/// of them changes.
+fn tuning(both: [Params; 2]) -> [Vec<TypedOption>; 2] {
+    let changes = |params: Params, preset: Params| {
+        let pairs = params.settings().into_iter().zip(preset.settings());
+        pairs.filter(|(own, usual)| own != usual).map(|(own, _)| own.name).collect::<Vec<_>>()
+    };
+    let nearest = both.map(|params| {
+        let presets = params.presets().into_iter();
+        let changed = presets.map(|(name, preset)| (name, changes(params, preset)));
+        changed.min_by_key(|(_, changed)| changed.len()).expect("every algorithm has a preset")
+    });
+    [0, 1].map(|side| {
+        let is_changed = |name| nearest.iter().any(|(_, changed)| changed.contains(&name));
+        let settings = both[side].settings().into_iter().filter(|one| is_changed(one.name));
+        let params = settings.map(|one| ("--param", Some(format!("{}={}", one.name, one.value))));
+        [("--preset", Some(nearest[side].0.into()))].into_iter().chain(params).collect()
+    })
+}

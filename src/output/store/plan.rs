@@ -1,0 +1,169 @@
+//! Decides what a run does to one video of a tree, and what it must not do.
+
+use std::path::{Path, PathBuf};
+
+use super::record::Part;
+use super::records::VideoState;
+use super::survey::Survey;
+use super::{Overwriting, StoreOptions, WantedPart};
+use crate::error::VideoError;
+use crate::files::InputState;
+use crate::output::Series;
+use crate::text::shown;
+
+const OTHER_INPUT: &str = "another video of that name, or an earlier state of this one";
+
+#[derive(Default)]
+pub struct Plan {
+    /// The parts to make, each by its index among the run's, with its empty series.
+    pub needed: Vec<(usize, Vec<Series>)>,
+    /// The finished parts that those replace.
+    pub leaving: Vec<Part>,
+    /// The finished parts that the run does not want and whose files are all gone.
+    pub gone: Vec<Part>,
+    /// Why finished parts are redone.
+    pub reason: Option<String>,
+}
+
+/// Why a finished part is made again, and whether that needs the user's consent.
+enum Redo {
+    Freely(String),
+    IfAllowed(String),
+}
+
+/// All that is known of one video.
+pub struct Planner<'a> {
+    pub root: &'a Path,
+    pub name: &'a Path,
+    pub input: &'a InputState,
+    pub state: &'a VideoState,
+    pub survey: &'a Survey<'a>,
+    pub options: &'a StoreOptions,
+    /// The empty series of each of the run's parts.
+    pub wanted: Vec<Vec<Series>>,
+    /// Whether the video lacks the marker by which the OpenMMLab form knows that it is finished.
+    pub lacks_marker: bool,
+}
+
+impl Planner<'_> {
+    pub fn plan(&self) -> Result<Plan, VideoError> {
+        let (mut plan, mut redos) = (Plan::default(), Vec::new());
+        let mut is_needed = vec![true; self.wanted.len()];
+        for part in &self.state.record.parts {
+            let place = self.wanted.iter().position(|series| part.competes_with(series));
+            let redo = match place {
+                Some(index) => self.judge(part, &self.options.parts[index])?,
+                None => self.judge_unwanted(part),
+            };
+            let is_gone = || self.survey.files_of(part).map(|files| files.is_empty());
+            match (place, redo) {
+                (Some(index), None) => is_needed[index] = false,
+                (None, _) if is_gone()? => plan.gone.push(part.clone()),
+                (None, None) => {}
+                (_, Some(redo)) => {
+                    plan.leaving.push(part.clone());
+                    redos.push(if is_gone()? {
+                        Redo::Freely("its files are gone".into())
+                    } else {
+                        redo
+                    });
+                }
+            }
+        }
+        // Removing another video's parts is left to a run that makes something.
+        if !is_needed.contains(&true) && !plan.leaving.is_empty() {
+            is_needed.fill(true);
+        }
+        self.share_archive(&mut is_needed, &mut plan, &mut redos)?;
+        for redo in redos {
+            match redo {
+                Redo::IfAllowed(why) if self.options.overwriting == Overwriting::Never => {
+                    return Err(self.refusal(&format!("{why}. Add --replace to redo it")));
+                }
+                Redo::Freely(why) | Redo::IfAllowed(why) => _ = plan.reason.get_or_insert(why),
+            }
+        }
+        let needed = self.wanted.iter().cloned().enumerate();
+        plan.needed = needed.filter(|(index, _)| is_needed[*index]).collect();
+        Ok(plan)
+    }
+
+    /// Why a part that the run wants cannot stay as it is.
+    fn judge(&self, part: &Part, wanted: &WantedPart) -> Result<Option<Redo>, VideoError> {
+        let contents = part.settings.contents();
+        Ok(Some(if self.options.force {
+            Redo::Freely("--force is given".into())
+        } else if !part.is_from(self.input) {
+            Redo::IfAllowed(format!("the {contents} there came from {OTHER_INPUT}"))
+        } else if part.settings != wanted.settings {
+            let [theirs, ours] = part.settings.differences(&wanted.settings);
+            Redo::IfAllowed(format!("the {contents} there had {theirs}, and this run has {ours}"))
+        } else if let Some(file) = self.survey.first_fault(part)? {
+            Redo::Freely(format!("{} is missing or incomplete", shown(self.root.join(file))))
+        } else if self.lacks_marker {
+            Redo::Freely("it has no marker in .done".into())
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    /// A part that the run does not want must go if it shows another video. Frames from a video and
+    /// flow from those frames have different inputs, and do belong together.
+    fn judge_unwanted(&self, part: &Part) -> Option<Redo> {
+        let is_stale = self.options.overwriting != Overwriting::Series
+            && part.input.is_images() == self.input.content.is_images()
+            && !part.is_from(self.input)
+            && !part.series.iter().any(|series| self.options.reads(self.root, series));
+        let contents = part.settings.contents();
+        is_stale.then(|| Redo::IfAllowed(format!("the {contents} there came from {OTHER_INPUT}")))
+    }
+
+    /// Whatever shares a file with a needed part is written again with it, or would be lost.
+    fn share_archive(
+        &self,
+        is_needed: &mut [bool],
+        plan: &mut Plan,
+        redos: &mut Vec<Redo>,
+    ) -> Result<(), VideoError> {
+        for part in &self.state.record.parts {
+            let mut wanted = self.wanted.iter().zip(&*is_needed);
+            let is_hit = wanted.any(|(series, &is_needed)| is_needed && part.shares_files(series));
+            if !is_hit || plan.leaving.contains(part) || plan.gone.contains(part) {
+                continue;
+            }
+            let (file, contents) =
+                (shown(self.root.join(&part.series[0].path)), part.settings.contents());
+            match self.wanted.iter().position(|series| part.competes_with(series)) {
+                Some(index) => is_needed[index] = true,
+                None if self.options.force => {}
+                None => {
+                    return Err(self.refusal(&format!(
+                        "{file} holds {contents}, which this run would drop from it. To have flow \
+                         and frames in one archive, run with --rgb and --replace"
+                    )));
+                }
+            }
+            let why = format!("{file} must be written again as a whole");
+            redos.push(if plan.leaving.is_empty() {
+                Redo::IfAllowed(why)
+            } else {
+                Redo::Freely(why)
+            });
+            plan.leaving.push(part.clone());
+        }
+        Ok(())
+    }
+
+    /// The files that no record of this video lists, and that are named like those of `needed`.
+    pub fn strays(&self, needed: &[(usize, Vec<Series>)]) -> Result<Vec<PathBuf>, VideoError> {
+        let mut strays = Vec::new();
+        for series in needed.iter().flat_map(|(_, series)| series) {
+            strays.extend(self.survey.strays(series, self.state.all_series())?);
+        }
+        Ok(strays)
+    }
+
+    pub fn refusal(&self, why: &str) -> VideoError {
+        VideoError::Other(format!("will not write {}: {why}", shown(self.root.join(self.name))))
+    }
+}
