@@ -88,6 +88,7 @@ def many(bench: Bench) -> None:
             link.symlink_to(SAMPLE)
         bench.run(f"{count:,} short videos", videos)
     bench.run("20,000 finished videos again", videos, resume=True)
+    bench.run("20,000 short videos into one folder", videos, "--name={stem}_{kind}_{n}")
 
 
 def long(bench: Bench) -> None:
