@@ -122,7 +122,8 @@ def test_iter_flow_fails_on_a_cut_video_unless_it_salvages(tmp_path):
         writer.write(frame)
     writer.release()
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 4])
-    with pytest.raises(denseflow.ReadError, match=r"cut\.avi: it is cut short after \d+ of the 200"):
+    cause = r"cut\.avi: it is cut short after \d+ of the 200"
+    with pytest.raises(denseflow.ReadError, match=cause):
         list(denseflow.iter_flow(path, **QUICK))
     with pytest.warns(denseflow.FlowWarning, match=r"cut\.avi: salvaged: it is cut") as caught:
         fields = list(denseflow.iter_flow(path, salvage=True, **QUICK))

@@ -35,7 +35,9 @@ pub trait Decoder: Send {
 pub fn salvage(damage: String, salvages: bool) -> Result<String> {
     match salvages {
         true => Ok(format!("salvaged: {damage}")),
-        false => Err(InputError::Unusable(format!("{damage}. --salvage takes what is there"))),
+        false => Err(InputError::Unusable(format!(
+            "{damage}. --salvage takes the frames that can be read"
+        ))),
     }
 }
 

@@ -27,7 +27,9 @@ pub fn read_grey_pair(paths: [&Path; 2]) -> Result<[Frame; 2], VideoError> {
     };
     let [a, b] = paths.map(|path| read(path).map_err(VideoError::reading(path)));
     let (pictures, mut histogram) = ([a?, b?], Histogram::new());
-    pictures.iter().flat_map(|picture| picture.0.data_typed()).for_each(|deep| histogram.add(deep));
+    for picture in &pictures {
+        histogram.add(picture.0.data_typed().unwrap_or_default(), picture.size().width);
+    }
     let [a, b] = [0, 1].map(|index| {
         let (Picture(mat), size) = (&pictures[index], pictures[index].size());
         let mut converter = FrameConverter::new(size, false);
@@ -93,7 +95,7 @@ impl ImageDecoder {
         };
         decoder.converter.levels = request.levels(is_deep.then_some(16), |histogram| {
             for index in (0..decoder.paths.len()).take_while(|_| !request.cancel.is_cancelled()) {
-                histogram.add(decoder.read(index)?.0.data_typed()?);
+                histogram.add(decoder.read(index)?.0.data_typed()?, size.width);
             }
             Ok(())
         })?;

@@ -5,26 +5,42 @@
 
 use crate::sampling::Levels;
 
-/// How often each value occurs in all frames of a video.
-pub struct Histogram(Vec<u64>);
+/// Thermal cameras put their telemetry into up to so many rows at the top or the bottom.
+const EDGE_ROWS: usize = 4;
+
+/// The values that occur in all frames of a video.
+pub struct Histogram {
+    /// How often each one occurs, without the edge rows and without frames of a single value.
+    counts: Vec<u64>,
+    /// The range of all samples.
+    whole: Levels,
+}
 
 impl Histogram {
     pub fn new() -> Self {
-        Self(vec![0; 1 << 16])
+        Self { counts: vec![0; 1 << 16], whole: Levels { low: u16::MAX, high: 0 } }
     }
 
-    pub fn add(&mut self, samples: &[u16]) {
-        samples.iter().for_each(|&sample| self.0[usize::from(sample)] += 1);
+    /// Adds a frame with rows of this `width`.
+    pub fn add(&mut self, samples: &[u16], width: usize) {
+        let (low, high) = (samples.iter().copied().min(), samples.iter().copied().max());
+        let Some((low, high)) = low.zip(high) else { return };
+        self.whole = Levels { low: low.min(self.whole.low), high: high.max(self.whole.high) };
+        let edge = width * EDGE_ROWS.min(samples.len() / width / 8);
+        let inner = &samples[edge..samples.len() - edge];
+        if inner.iter().any(|&sample| sample != inner[0]) {
+            inner.iter().for_each(|&sample| self.counts[usize::from(sample)] += 1);
+        }
     }
 
     /// The range that the samples use, if that is under half of what so many `bits` can hold.
     pub fn levels(&self, bits: u32) -> Option<Levels> {
-        let all: u64 = self.0.iter().sum();
-        let (whole, most) = (self.without(0)?, self.without(all / 500)?);
-        let span = |levels: Levels| u32::from(levels.high.saturating_sub(levels.low));
+        let span = |levels: &Levels| u32::from(levels.high.saturating_sub(levels.low));
         // A sensor's dead and hot pixels lie far from the rest, and must not set the range.
-        let levels = if span(most) > 0 && span(whole) > 4 * span(most) { most } else { whole };
-        (1..1 << (bits - 1)).contains(&span(levels)).then_some(levels)
+        let most = self.without(self.counts.iter().sum::<u64>() / 500);
+        let most = most.filter(|most| span(most) > 0 && span(&self.whole) > 4 * span(most));
+        Some(most.unwrap_or(self.whole))
+            .filter(|levels| (1..1 << (bits - 1)).contains(&span(levels)))
     }
 
     /// The range without so many samples at each end.
@@ -32,7 +48,7 @@ impl Histogram {
         let is_past_ignored = || {
             let mut passed = 0;
             move |value: &u16| {
-                passed += self.0[usize::from(*value)];
+                passed += self.counts[usize::from(*value)];
                 passed > ignored
             }
         };
@@ -47,7 +63,7 @@ mod tests {
 
     fn levels(samples: impl IntoIterator<Item = u16>) -> Option<(u16, u16)> {
         let mut histogram = Histogram::new();
-        histogram.add(&samples.into_iter().collect::<Vec<_>>());
+        histogram.add(&samples.into_iter().collect::<Vec<_>>(), 1 << 16);
         histogram.levels(16).map(|Levels { low, high }| (low, high))
     }
 
@@ -58,5 +74,15 @@ mod tests {
         assert_eq!(levels([7; 10]), None);
         assert_eq!(levels([]), None);
         assert_eq!(levels((7700..7900).cycle().take(2000).chain([0, 65535])), Some((7700, 7899)));
+    }
+
+    #[test]
+    fn telemetry_rows_and_blank_frames_do_not_count() {
+        let mut frame: Vec<u16> = (7700..7900).cycle().take(100 * 60).collect();
+        frame[..100].fill(65535);
+        frame[5800..].fill(3);
+        let mut histogram = Histogram::new();
+        [frame, vec![0; 6000]].iter().for_each(|frame| histogram.add(frame, 100));
+        assert_eq!(histogram.levels(16), Some(Levels { low: 7700, high: 7899 }));
     }
 }

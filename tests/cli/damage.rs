@@ -14,6 +14,8 @@ crate::trials![
     a_stream_may_stop_anywhere_and_gives_only_real_pairs: Ffmpeg,
     a_clip_that_starts_between_key_frames_starts_at_a_real_picture: Ffmpeg,
     joined_recordings_are_whole: Ffmpeg,
+    a_stream_that_was_not_cut_keeps_its_last_frames: Ffmpeg,
+    a_cut_video_with_an_unknown_extension_fails_by_name: Ffmpeg,
     damage_at_random_places_gives_right_frames_or_the_cause: Ffmpeg,
     a_read_error_fails_the_video_and_the_next_run_does_it: Ffmpeg & Compiler,
     salvaged_bytes_do_not_depend_on_the_threads: Ffmpeg,
@@ -55,6 +57,7 @@ fn a_cut_file_of_any_container_fails_unless_it_is_salvaged() {
         ("v.ogv", "libvpx"),
         ("v.ivf", "libvpx"),
         ("v.mxf", "mpeg2video"),
+        ("v.rm", "rv20"),
         ("v.gif", "gif -pix_fmt gray"),
     ] {
         let whole = encode(&scratch, file, codec);
@@ -82,6 +85,7 @@ fn a_hole_in_any_container_fails_and_salvage_goes_on_behind_it() {
         ("v.mkv", "mpeg4 -cluster_time_limit 200"),
         ("v.mpg", "mpeg2video"),
         ("v.m1v", "mpeg1video"),
+        ("v.mxf", "mpeg2video"),
         // After 64 KiB without a sync byte, the demuxer answers "try again".
         ("v.ts", "mpeg2video -g 1 -muxrate 1M"),
     ] {
@@ -102,6 +106,10 @@ fn a_download_filled_with_zeros_fails() {
         ("v.ts", "libx264"),
         ("v.mpg", "mpeg2video"),
         ("v.y4m", "wrapped_avframe"),
+        ("v.avi", "mpeg4"),
+        ("v.mxf", "mpeg2video"),
+        ("v.wmv", "wmv2"),
+        ("v.webm", "libvpx -live 1"),
     ] {
         let mut bytes = encode(&scratch, file, codec);
         let half = bytes.len() / 2;
@@ -139,6 +147,23 @@ fn a_clip_that_starts_between_key_frames_starts_at_a_real_picture() {
         extract(&scratch, &format!("v.{extension} --strict")).counts(1, 0, 0);
         clip.assert_flow(&scratch, "out/v", (10..29).map(|k| (k, k + 1)));
     }
+}
+
+fn a_stream_that_was_not_cut_keeps_its_last_frames() {
+    let (scratch, _) = panning(30);
+    let uneven = r"libx264 -x264-params b-adapt=0 -vf select=not(eq(n\,27)) -fps_mode vfr";
+    for (file, codec) in [("v.ts", uneven), ("v.mkv", &format!("{uneven} -live 1"))] {
+        encode(&scratch, file, codec);
+        extract(&scratch, &format!("{file} --no-flow")).counts(1, 0, 0).says("29 frames");
+    }
+    scratch.write("v.ts", [encode(&scratch, "v.ts", HEVC), b"\n".into()].concat());
+    extract(&scratch, "v.ts --no-flow").counts(1, 0, 0).says("30 frames");
+}
+
+fn a_cut_video_with_an_unknown_extension_fails_by_name() {
+    let (scratch, _) = panning(30);
+    scratch.write("in/v.camera", &encode(&scratch, "v.mp4", "libx264")[..1000]);
+    extract(&scratch, "in").counts(0, 0, 1).says("v.camera: it is cut short");
 }
 
 fn joined_recordings_are_whole() {

@@ -34,10 +34,15 @@ fn tagged_matrices_and_ranges_give_the_colours_that_went_in() {
     let bars = image::RgbImage::from_fn(64, 32, |x, _| BARS[x as usize / 16].into());
     bars.save(scratch.path("bars.png")).unwrap();
     for (matrix, tag) in [("bt601", "smpte170m"), ("bt709", "bt709"), ("bt2020", "bt2020nc")] {
-        for (range, format) in [("tv", "yuv420p"), ("pc", "yuv420p"), ("pc", "yuv444p10le")] {
+        for (range, format) in [
+            ("tv", "yuv420p -c:v ffv1"),
+            ("pc", "yuv420p -c:v ffv1"),
+            ("pc", "yuv444p10le -c:v ffv1"),
+            ("tv", "yuv420p -c:v libvpx -qmin 0 -crf 4 -qmax 4 -b:v 5M"),
+        ] {
             scratch.ffmpeg(&format!(
                 "-i bars.png -vf scale=out_color_matrix={matrix}:out_range={range} \
-                 -colorspace {tag} -color_range {range} -pix_fmt {format} -c:v ffv1 v.mkv"
+                 -colorspace {tag} -color_range {range} -pix_fmt {format} v.mkv"
             ));
             scratch.extract("v.mkv -o out --no-flow --format png --force").counts(1, 0, 0);
             let found = image::open(scratch.path("out/v/img_00001.png")).unwrap().into_rgb8();

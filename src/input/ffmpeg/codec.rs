@@ -1,6 +1,7 @@
 //! Packets become pictures, through libavcodec.
 
 use ffmpeg_next::codec::{Context, Id, decoder};
+use ffmpeg_next::color::{Range, Space};
 use ffmpeg_next::error::EAGAIN;
 use ffmpeg_next::frame::Video;
 use ffmpeg_next::{Error, Packet, ffi};
@@ -27,6 +28,8 @@ pub struct Codec {
     pub listener: Listener,
     /// Whether a call has failed for want of memory, which says nothing about the file.
     pub lacks_memory: bool,
+    /// The container's colour tags, for VP8, which has none of its own and always claims BT.601.
+    colour_tags: Option<(Space, Range)>,
 }
 
 impl Codec {
@@ -55,7 +58,9 @@ impl Codec {
         (context.opaque, context.err_recognition) = (listener.tag(), ffi::AV_EF_CRCCHECK);
         let decoder = codec.video().map_err(refused)?;
         listener.take();
-        Ok(Self { decoder, listener, lacks_memory: false })
+        let colour_tags = Some(demuxer.colour_tags())
+            .filter(|&(space, _)| id == Id::VP8 && space != Space::Unspecified);
+        Ok(Self { decoder, listener, lacks_memory: false, colour_tags })
     }
 
     pub fn threads(&self) -> usize {
@@ -81,7 +86,13 @@ impl Codec {
     /// Replaces `picture` with the next one, or empties it.
     pub fn receive(&mut self, picture: &mut Video) -> Received {
         match self.decoder.receive_frame(picture) {
-            Ok(()) => Received::Picture,
+            Ok(()) => {
+                if let Some((space, range)) = self.colour_tags {
+                    picture.set_color_space(space);
+                    picture.set_color_range(range);
+                }
+                Received::Picture
+            }
             Err(Error::Other { errno: EAGAIN }) => Received::NeedsInput,
             Err(Error::Eof) => Received::Ended,
             Err(error) => {

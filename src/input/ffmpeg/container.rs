@@ -9,12 +9,13 @@ use std::ptr;
 use std::sync::{Arc, Mutex};
 
 use ffmpeg_next::codec::decoder;
+use ffmpeg_next::color::{Range, Space};
 use ffmpeg_next::format::context::{Input, StreamIo};
 use ffmpeg_next::format::stream::Disposition;
 use ffmpeg_next::{Stream, ffi, media};
 
 use super::extent::Extent;
-use super::log::{Complaints, Listener};
+use super::log::{Listener, LogKinds};
 use crate::input::{InputError, Result};
 use crate::sync::lock;
 
@@ -51,6 +52,8 @@ pub struct OpenContainer {
     pub listener: Listener,
     /// Whether the demuxer has complained of the header. Mostly that concerns only metadata.
     pub has_odd_header: bool,
+    /// What the header says of each stream, before a decoder has put its own defaults there.
+    pub colour_tags: Vec<(Space, Range)>,
     read_error: Arc<Mutex<Option<io::Error>>>,
 }
 
@@ -60,7 +63,7 @@ impl OpenContainer {
     pub fn open(file: &File) -> Result<Self> {
         let (listener, read_error) = (Listener::new(), Arc::default());
         let watched = WatchedFile(File::open(alias(file))?, Arc::clone(&read_error));
-        let mut has_odd_header = false;
+        let (mut has_odd_header, mut colour_tags) = (false, Vec::new());
         let no_memory = || InputError::from(io::Error::from(io::ErrorKind::OutOfMemory));
         let mut reader = StreamIo::from_read_seek(watched).map_err(|_| no_memory())?;
         // SAFETY: the new context is ours until opening takes it. That frees it if it fails, and
@@ -78,14 +81,17 @@ impl OpenContainer {
                 ptr::null_mut(),
             );
             (result >= 0).then(|| {
-                has_odd_header = listener.take().has(Complaints::DAMAGE);
-                ffi::avformat_find_stream_info(context, ptr::null_mut());
-                Input::wrap_with_custom_io(context, reader)
+                has_odd_header = listener.take().has(LogKinds::DAMAGE);
+                let mut input = Input::wrap_with_custom_io(context, reader);
+                let headers = input.streams().map(|stream| *stream.parameters().as_ptr());
+                colour_tags.extend(headers.map(|h| (h.color_space.into(), h.color_range.into())));
+                ffi::avformat_find_stream_info(input.as_mut_ptr(), ptr::null_mut());
+                input
             })
         };
         lock(&read_error).take().map_or(Ok(()), Err)?;
         match input.filter(|input| !is_playlist(input.format().name())) {
-            Some(input) => Ok(Self { input, listener, has_odd_header, read_error }),
+            Some(input) => Ok(Self { input, listener, has_odd_header, colour_tags, read_error }),
             None => Err(InputError::Unusable(why_unknown(file)?)),
         }
     }
@@ -137,14 +143,15 @@ fn why_unknown(file: &File) -> Result<String> {
     })
 }
 
-/// Whether a file is in a container of moving pictures, whatever its name.
+/// Whether a file is in a container of moving pictures, whatever its name. One that is cut short
+/// before its index counts too, so that it fails by name.
 pub fn holds_video(file: &File) -> bool {
-    OpenContainer::open(file).is_ok_and(|container| {
-        let (name, score) =
-            (container.input.format().name().to_owned(), container.input.probe_score());
-        let is_picture = name.ends_with("_pipe") || ["bin", "ico", "tty"].contains(&&*name);
-        let is_moving =
-            |video: Stream| video.frames() != 1 && decoder::find(video.parameters().id()).is_some();
-        !is_picture && score > ffi::AVPROBE_SCORE_MAX / 4 && container.video().is_ok_and(is_moving)
-    })
+    let Ok(container) = OpenContainer::open(file) else {
+        return Extent::of(file, 0).is_ok_and(|extent| extent.shortfall.is_some());
+    };
+    let (name, score) = (container.input.format().name().to_owned(), container.input.probe_score());
+    let is_picture = name.ends_with("_pipe") || ["bin", "ico", "tty"].contains(&&*name);
+    let is_moving =
+        |video: Stream| video.frames() != 1 && decoder::find(video.parameters().id()).is_some();
+    !is_picture && score > ffi::AVPROBE_SCORE_MAX / 4 && container.video().is_ok_and(is_moving)
 }

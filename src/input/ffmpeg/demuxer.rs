@@ -5,12 +5,13 @@ use std::{ptr, slice};
 
 use ffmpeg_next::codec::packet::{Ref, side_data};
 use ffmpeg_next::codec::{Id, Parameters};
+use ffmpeg_next::color::{Range, Space};
 use ffmpeg_next::frame::Video;
 use ffmpeg_next::{Error, Packet, Rational, Stream, ffi, media};
 
 use super::container::OpenContainer;
 use super::extent::Extent;
-use super::log::Complaints;
+use super::log::LogKinds;
 use super::transport::TransportUnits;
 use crate::flow::Size;
 use crate::input::orientation::Orientation;
@@ -22,6 +23,10 @@ pub const LOOKAHEAD: usize = 3;
 const MAX_STUCK_READS: usize = 64;
 /// B-frames delay a video's first picture by less than this.
 const LATE_START_SECONDS: f64 = 0.25;
+/// The usual size of the packs of which an MPEG program stream consists.
+const PACK_BYTES: u64 = 2048;
+/// An MPEG-4 packet of up to this size only says that a frame is not coded.
+const PLACEHOLDER_BYTES: usize = 8;
 /// The formats that state no length, so that a recording may stop anywhere.
 const STREAMS: &str =
     "av1 dv h261 h263 h264 hevc m4v mjpeg mpeg mpegts mpegvideo obu vc1 vvc yuv4mpegpipe";
@@ -50,6 +55,8 @@ pub struct Demuxer {
     pub extent: Extent,
     /// The number of the first packet that is damaged or follows lost ones, until it is taken.
     pub damaged_at: Option<usize>,
+    /// Whether the container has shown that the file ends within a packet.
+    pub is_cut: bool,
     /// Whether there is damage that the end of a recording cannot explain.
     has_hole: bool,
     /// The number of packets so far.
@@ -73,6 +80,7 @@ impl Demuxer {
             index,
             extent,
             damaged_at: None,
+            is_cut: false,
             has_hole: false,
             count: 0,
             suspect: None,
@@ -91,11 +99,13 @@ impl Demuxer {
             let mut packet = Packet::empty();
             let result = packet.read(&mut self.container.input);
             self.container.check_reads()?;
-            if self.container.listener.take().has(Complaints::DAMAGE)
-                || result.is_err_and(|error| error != Error::Eof)
-            {
+            let logged = self.container.listener.take();
+            if logged.has(LogKinds::DAMAGE) || result.is_err_and(|error| error != Error::Eof) {
                 self.damaged_at.get_or_insert(self.count);
             }
+            self.is_cut |= logged.has(LogKinds::CUT);
+            // Matroska's demuxer has a message of its own for a cut end, so any other means a hole.
+            self.has_hole |= logged.has(LogKinds::DAMAGE) && self.format().contains("matroska");
             match result {
                 Ok(()) if packet.stream() == self.index && packet.size() > 0 => {
                     self.judge(&packet)?;
@@ -159,9 +169,12 @@ impl Demuxer {
 
     fn judge_end(&mut self, is_at_end: bool) -> Result<()> {
         self.has_ended = true;
+        self.is_cut |= match &self.units {
+            Some(units) => units.ends_within_unit(self.file_bytes)?,
+            None => self.format() == "mpeg" && !self.file_bytes.is_multiple_of(PACK_BYTES),
+        };
         // HEVC's decoder may not notice that the last picture is incomplete.
-        let is_ragged = self.codec() == Id::HEVC
-            && self.units.as_ref().is_some_and(|units| units.is_ragged(self.file_bytes));
+        let doubts_last = self.codec() == Id::HEVC && self.units.is_some() && self.is_cut;
         self.check_units(self.file_bytes)?;
         let Extent { ref shortfall, has_count, is_broken, indexed_packets, .. } = self.extent;
         let has_all = has_count && (1..=self.count as i64).contains(&self.stream().frames());
@@ -172,7 +185,7 @@ impl Demuxer {
             self.damaged_at,
             self.suspect,
             has_lost.then_some(self.count),
-            self.count.checked_sub(1).filter(|_| is_ragged),
+            self.count.checked_sub(1).filter(|_| doubts_last),
         ];
         self.damaged_at = found.into_iter().flatten().min();
         Ok(())
@@ -182,18 +195,28 @@ impl Demuxer {
         self.container.input.format().name().into()
     }
 
+    /// Whether decoding can start at this packet. Xvid's placeholders are often marked as if it could.
+    pub fn is_key(&self, packet: &Packet) -> bool {
+        packet.is_key() && !self.is_placeholder(packet)
+    }
+
+    fn is_placeholder(&self, packet: &Packet) -> bool {
+        packet.size() <= PLACEHOLDER_BYTES && self.codec() == Id::MPEG4
+    }
+
     /// Whether the container's index calls this packet a key frame, whatever the packet holds.
     pub fn lists_as_first_key(&self, packet: &Packet) -> bool {
         // SAFETY: the stream belongs to the open file. The entry, if any, is valid until it is read.
         let first = unsafe { ffi::avformat_index_get_entry(self.raw().1, 0).as_ref() };
         first.is_some_and(|entry| {
             entry.flags() & ffi::AVINDEX_KEYFRAME != 0
+                && !self.is_placeholder(packet)
                 && [packet.dts(), packet.pts()].contains(&Some(entry.timestamp))
         })
     }
 
     /// Whether damage in the last packets may just be where a recording was stopped.
-    pub fn may_end_raggedly(&self) -> bool {
+    pub fn may_end_within_frame(&self) -> bool {
         self.is_stream() && !self.has_hole
     }
 
@@ -241,6 +264,12 @@ impl Demuxer {
             },
             _ => &[],
         }
+    }
+
+    /// The matrix and the range with which the container tags the video.
+    pub fn colour_tags(&self) -> (Space, Range) {
+        let tags = self.container.colour_tags.get(self.index);
+        tags.copied().unwrap_or((Space::Unspecified, Range::Unspecified))
     }
 
     /// The seconds for which a unit of the timestamps stands.

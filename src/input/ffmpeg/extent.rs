@@ -7,16 +7,18 @@ use std::os::unix::fs::FileExt;
 
 const ASF_HEADER: &[u8] = b"\x30\x26\xb2\x75\x8e\x66\xcf\x11";
 const MXF_HEADER: &[u8] = b"\x06\x0e\x2b\x34\x02\x05\x01\x01\x0d\x01\x02";
+const ZERO_FILLED: &str = "its end is filled with zeros";
 
 #[derive(Default)]
 pub struct Extent {
     /// What is missing from the file's end, in words.
     pub shortfall: Option<String>,
-    /// Whether the header counts the packets too. The end may then lack nothing but an index.
+    /// Whether the header counts the packets too. If all of those are there, a shortfall has cost
+    /// only the index, and does no harm.
     pub has_count: bool,
     /// Whether the container was written without knowing its length, as in a live recording.
     pub is_open_ended: bool,
-    /// Whether the chain of an MP4's fragments is broken, which hides all later ones.
+    /// Whether the chain of an MP4's fragments or of an MXF's packets is broken, so some are lost.
     pub is_broken: bool,
     /// The number of the video's packets in an AVI's index.
     pub indexed_packets: usize,
@@ -36,6 +38,7 @@ impl Extent {
             (b"FLV\x01", ..) => walk.flv()?,
             (b"OggS", ..) => walk.ogg()?,
             (b"DKIF", ..) => walk.ivf()?,
+            (b".RMF", ..) => walk.real_media()?,
             _ if start.starts_with(ASF_HEADER) => walk.asf()?,
             _ if start.starts_with(MXF_HEADER) => walk.mxf()?,
             _ if [&b"\0\0\x01\xba"[..], b"\0\0\0\x01"]
@@ -71,10 +74,19 @@ impl ContainerWalk<'_> {
         }
     }
 
+    /// Notes zeros at an `offset` at which a header must start. A download manager fills the part
+    /// that it has not fetched yet with them.
+    fn expect_header(&mut self, offset: u64) -> io::Result<()> {
+        if offset < self.length && self.bytes(offset)? == [0; 8] {
+            self.found.shortfall.get_or_insert_with(|| ZERO_FILLED.into());
+        }
+        Ok(())
+    }
+
     /// A long AVI is a chain of RIFF chunks, the first of which has the index.
     fn avi(&mut self, stream: usize) -> io::Result<()> {
         self.found.has_count = true;
-        let mut offset = 0;
+        let (mut offset, mut riff_end) = (0, 0);
         while offset < self.length {
             let (name, size) = (self.bytes(offset)?, u32::from_le_bytes(self.bytes(offset + 4)?));
             let end = offset + 8 + u64::from(size);
@@ -83,7 +95,10 @@ impl ContainerWalk<'_> {
                     self.found.is_open_ended = true;
                     break;
                 }
-                b"RIFF" => self.claim(end),
+                b"RIFF" => {
+                    riff_end = end;
+                    self.claim(end);
+                }
                 b"idx1" if end <= self.length => {
                     let (mut index, id) = (vec![0; size as usize], format!("{stream:02}d"));
                     self.file.read_exact_at(&mut index, offset + 8)?;
@@ -92,6 +107,7 @@ impl ContainerWalk<'_> {
                     };
                     self.found.indexed_packets = index.as_chunks().0.iter().filter(is_ours).count();
                 }
+                [0, 0, 0, 0] if end < riff_end => return self.expect_header(offset),
                 _ if !name.is_ascii() || name.contains(&0) => break,
                 _ => {}
             }
@@ -157,7 +173,32 @@ impl ContainerWalk<'_> {
         let header = u64::from_le_bytes(self.bytes(16)?).min(self.length);
         let data = u64::from_le_bytes(self.bytes(header + 16)?);
         self.found.is_open_ended = data <= EMPTY_DATA;
-        self.claim(header.saturating_add(data));
+        let end = header.saturating_add(data);
+        self.claim(end);
+        // The data object counts its packets, which have one size.
+        let packets = u64::from_le_bytes(self.bytes(header + 40)?);
+        match data.saturating_sub(EMPTY_DATA).checked_div(packets) {
+            Some(size @ 1..) if size * packets + EMPTY_DATA == data => {
+                self.expect_header(end - size)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Each chunk has its size after its name. The packets are in the one named DATA.
+    fn real_media(&mut self) -> io::Result<()> {
+        let mut offset = 0;
+        while offset < self.length {
+            let (name, size) = (self.bytes(offset)?, u32::from_be_bytes(self.bytes(offset + 4)?));
+            offset += u64::from(size);
+            if &name == b"DATA" {
+                // Some writers count the chunk's header twice.
+                self.claim(offset.saturating_sub(18));
+            }
+            if &name == b"DATA" || size < 8 {
+                break;
+            }
+        }
         Ok(())
     }
 
@@ -196,20 +237,35 @@ impl ContainerWalk<'_> {
         Ok(())
     }
 
-    /// The first partition says where the last one starts. Its own length has a varying width.
+    /// The first partition says where the last one starts, and a chain of packets leads there. Each
+    /// has a key of 16 bytes, a length of varying width, and its contents.
     fn mxf(&mut self) -> io::Result<()> {
-        let [first] = self.bytes(16)?;
-        let fields = 17 + u64::from(first.saturating_sub(0x80));
-        self.claim(u64::from_be_bytes(self.bytes(fields + 24)?));
+        let contents = |packet: &[u8; 25]| match usize::from(packet[16]) {
+            length @ ..0x80 => (17, length as u64),
+            coded => {
+                let digits = &packet[17..][..(coded - 0x80).min(8)];
+                let length = digits.iter().fold(0, |length, &byte| length << 8 | u64::from(byte));
+                (17 + digits.len() as u64, length)
+            }
+        };
+        let footer = u64::from_be_bytes(self.bytes(contents(&self.bytes(0)?).0 + 24)?);
+        self.claim(footer);
+        self.expect_header(footer)?;
+        let mut offset = 0;
+        while offset < footer.min(self.length) && !self.found.is_broken {
+            let packet = self.bytes(offset)?;
+            self.found.is_broken = !packet.starts_with(&MXF_HEADER[..4]);
+            let (start, length) = contents(&packet);
+            offset = (offset + start).saturating_add(length);
+        }
         Ok(())
     }
 
-    /// A program stream or a bare codec stream has no length. But a download manager fills the
-    /// part that it has not fetched yet with zeros.
+    /// A program stream or a bare codec stream has no length, and no picture ends in so many zeros.
     fn start_codes(&mut self) -> io::Result<()> {
         const ZEROS: usize = 16 << 10;
         if self.bytes(self.length.saturating_sub(ZEROS as u64))? == [0; ZEROS] {
-            self.found.shortfall = Some("its end is filled with zeros".into());
+            self.found.shortfall = Some(ZERO_FILLED.into());
         }
         Ok(())
     }

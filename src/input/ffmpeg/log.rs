@@ -13,9 +13,9 @@ use crate::sync::lock;
 
 /// The kinds of message that were logged, as a set of bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Complaints(u8);
+pub struct LogKinds(u8);
 
-impl Complaints {
+impl LogKinds {
     /// Something unusual that leaves the pictures whole.
     pub const REMARK: Self = Self(1);
     pub const DAMAGE: Self = Self(2);
@@ -25,6 +25,8 @@ impl Complaints {
     pub const NO_PICTURE: Self = Self(8);
     /// H.264 has skipped frame numbers, which is normal only where decoding starts.
     pub const GAP: Self = Self(16);
+    /// The file ends within a packet. The length that it declares tells whether that is damage.
+    pub const CUT: Self = Self(32);
 
     pub fn has(self, kind: Self) -> bool {
         self.0 & kind.0 != 0
@@ -32,14 +34,16 @@ impl Complaints {
 
     /// The kind of a message, by its level and by the text before the values are filled in.
     fn of(level: c_int, text: &str) -> Self {
-        // Healthy files from real cameras and editors cause these errors, all about metadata. A
-        // Matroska file that ends prematurely is judged by the length that it declares.
+        // Healthy files from real cameras and editors cause these errors, all about metadata.
         const HARMLESS: &str = "SEI|VUI|APP fields|mmco|co located|number of reference frames|\
-            low_delay|packed B|time_increment_bits|ended prematurely|Truncating packet";
+            low_delay|packed B|time_increment_bits";
         match text {
             _ if text.starts_with("concealing") => Self(Self::DAMAGE.0 | Self::CONCEALED.0),
             _ if text.starts_with("Frame num gap") => Self::GAP,
             _ if level > ffi::AV_LOG_WARNING => Self::default(),
+            _ if text.contains("ended prematurely") || text.contains("Truncating packet") => {
+                Self::CUT
+            }
             _ if text.starts_with("no frame!") => Self::NO_PICTURE,
             _ if text.starts_with("Error parsing NAL unit") => Self::DAMAGE,
             _ if HARMLESS.split('|').any(|part| text.contains(part)) => Self::REMARK,
@@ -72,8 +76,8 @@ impl Listener {
     }
 
     /// What was logged since the last call.
-    pub fn take(&self) -> Complaints {
-        Complaints(self.0.swap(0, Ordering::AcqRel))
+    pub fn take(&self) -> LogKinds {
+        LogKinds(self.0.swap(0, Ordering::AcqRel))
     }
 }
 
@@ -89,8 +93,8 @@ extern "C" fn on_message<List>(context: *mut c_void, level: c_int, text: *const 
         return;
     }
     // SAFETY: FFmpeg gives a C string.
-    let kind = Complaints::of(level, unsafe { CStr::from_ptr(text) }.to_str().unwrap_or_default());
-    if kind == Complaints::default() {
+    let kind = LogKinds::of(level, unsafe { CStr::from_ptr(text) }.to_str().unwrap_or_default());
+    if kind == LogKinds::default() {
         return;
     }
     // SAFETY: whatever logs starts with a pointer to its class, and the class tells its type.

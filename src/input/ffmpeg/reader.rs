@@ -11,7 +11,7 @@ use ffmpeg_next::picture::Type;
 
 use super::codec::{Codec, Received};
 use super::demuxer::{self, Demuxer, LOOKAHEAD};
-use super::log::Complaints;
+use super::log::LogKinds;
 use super::picture;
 use crate::input::{Result, Timestamp};
 
@@ -31,6 +31,30 @@ pub enum Step {
     End,
 }
 
+/// How far the reader is from the video's first real picture.
+#[derive(Default)]
+struct Start {
+    /// Whether a key frame was sent, and the first one's timestamp.
+    has_key: bool,
+    key_time: Option<i64>,
+    is_first_packet_key: bool,
+    /// Whether the latest packet needs pictures from before the file's start, so that it is normal
+    /// for the codec to complain of it.
+    is_lead_in: bool,
+    /// Whether a real picture was given.
+    is_passed: bool,
+}
+
+/// The incomplete packet with which a recording ends.
+#[derive(Clone, Copy)]
+struct CutEnd {
+    /// Its timestamp. Pictures from then on are incomplete, or follow one that is.
+    time: i64,
+    /// Whether the codec patches its picture up and gives it. If not, there is no such picture to
+    /// stop at, and pictures without a timestamp cannot be placed before it.
+    is_concealed: bool,
+}
+
 /// A demuxer, its codec, and the picture that was decoded last.
 pub struct PictureReader {
     pub demuxer: Demuxer,
@@ -41,16 +65,11 @@ pub struct PictureReader {
     /// The packets that were read and not sent yet.
     ahead: VecDeque<Packet>,
     sent: usize,
-    /// The timestamp of the packet that was sent last, and of the first key frame's.
+    /// The timestamp of the packet that was sent last.
     latest_time: Option<i64>,
-    key_time: Option<Option<i64>>,
-    /// Whether the latest packet needs pictures from before the file's start.
-    is_lead_in: bool,
-    starts_with_key: bool,
-    has_started: bool,
-    /// In a stream that ends within a frame: the timestamp from which on pictures are not real, and
-    /// whether the codec will give the incomplete picture, so that all before it are real.
-    ragged_end: Option<(i64, bool)>,
+    start: Start,
+    /// Known once the damage is found, in a recording that was stopped within a frame.
+    cut_end: Option<CutEnd>,
     /// Whether the picture is damaged, was reported so, and is still to be given.
     is_pending: bool,
     errors_at_end: usize,
@@ -70,11 +89,8 @@ impl PictureReader {
             ahead: VecDeque::new(),
             sent: 0,
             latest_time: None,
-            key_time: None,
-            is_lead_in: true,
-            starts_with_key: false,
-            has_started: false,
-            ragged_end: None,
+            start: Start { is_lead_in: true, ..Start::default() },
+            cut_end: None,
             is_pending: false,
             errors_at_end: 0,
             shown_last: None,
@@ -93,7 +109,7 @@ impl PictureReader {
         const BAD_PICTURE: &str = "the decoder reports a damaged picture";
         while !std::mem::take(&mut self.is_pending) {
             let is_refused = match self.codec.receive(&mut self.picture) {
-                Received::Picture if self.is_past_the_end() || self.follows_unrecorded() => {
+                Received::Picture if self.is_past_the_end() || self.follows_lost_b_frames() => {
                     return Ok(Step::End);
                 }
                 Received::Picture if self.is_made_up() => {
@@ -101,9 +117,9 @@ impl PictureReader {
                     false
                 }
                 Received::Picture => {
-                    let is_bad = self.hears_damage(picture::is_damaged(&self.picture));
+                    let is_bad = self.take_damage(picture::is_damaged(&self.picture));
                     self.is_pending = true;
-                    match is_bad && !self.is_lead_in {
+                    match is_bad && !self.start.is_lead_in {
                         true if self.is_in_last_packets() => return Ok(Step::End),
                         true => return Ok(Step::Damage(BAD_PICTURE)),
                         false => continue,
@@ -114,7 +130,7 @@ impl PictureReader {
                 {
                     return Ok(Step::End);
                 }
-                Received::Ended if self.hears_damage(false) && !self.is_in_last_packets() => {
+                Received::Ended if self.take_damage(false) && !self.is_in_last_packets() => {
                     return Ok(Step::Damage(BAD_PICTURE));
                 }
                 Received::Ended => return Ok(self.end()),
@@ -125,23 +141,26 @@ impl PictureReader {
                 Received::Failed | Received::NeedsInput if self.take_lost_packets()? => {
                     return Ok(Step::Damage("a part of the container cannot be read"));
                 }
-                Received::Failed => self.send() | true,
+                Received::Failed => {
+                    self.send();
+                    true
+                }
                 Received::NeedsInput => self.send(),
             };
             if self.codec.lacks_memory {
                 return Err(io::Error::from(io::ErrorKind::OutOfMemory).into());
             }
-            if self.hears_damage(is_refused) && !self.is_lead_in && self.ragged_end.is_none() {
+            if self.take_damage(is_refused) && !self.start.is_lead_in && self.cut_end.is_none() {
                 return Ok(Step::Damage(BAD_PICTURE));
             }
         }
-        (self.has_started, self.is_lead_in) = (true, false);
+        (self.start.is_passed, self.start.is_lead_in) = (true, false);
         Ok(Step::Picture)
     }
 
     /// Reads ahead, and tells whether the demuxer has found damage at or before the next packet.
     fn take_lost_packets(&mut self) -> Result<bool> {
-        while self.ahead.len() <= LOOKAHEAD && self.ragged_end.is_none() {
+        while self.ahead.len() <= LOOKAHEAD && self.cut_end.is_none() {
             let Some(packet) = self.demuxer.read()? else { break };
             self.ahead.push_back(packet);
         }
@@ -149,12 +168,13 @@ impl PictureReader {
         if self.demuxer.damaged_at.take_if(|at| *at <= self.sent).is_none() {
             return Ok(false);
         }
-        if self.demuxer.may_end_raggedly() && self.ahead.len() <= LAST_PACKETS {
-            self.ragged_end = Some((next.pts().unwrap_or(i64::MIN), false));
+        if self.demuxer.may_end_within_frame() && self.ahead.len() <= LAST_PACKETS {
+            let time = next.pts().unwrap_or(i64::MIN);
+            self.cut_end = Some(CutEnd { time, is_concealed: false });
             self.ahead.clear();
             return Ok(false);
         }
-        Ok(self.key_time.is_some() || next.is_key() || !self.demuxer.may_end_raggedly())
+        Ok(self.start.has_key || next.is_key() || !self.demuxer.may_end_within_frame())
     }
 
     /// Sends the next packet, or the end. Returns whether the codec has refused it.
@@ -163,57 +183,59 @@ impl PictureReader {
             self.errors_at_end += 1;
             return !self.codec.send(None) && self.errors_at_end == 1;
         };
-        self.starts_with_key |= self.sent == 0 && packet.is_key();
+        let is_first_key = !self.start.has_key && self.demuxer.is_key(&packet);
+        if is_first_key {
+            (self.start.has_key, self.start.key_time) = (true, packet.pts());
+            self.start.is_first_packet_key = self.sent == 0;
+        }
         self.sent += 1;
         // The pictures before the first key frame, in the file or on the screen, cannot be whole.
-        let is_first_key = self.key_time.is_none() && packet.is_key();
-        self.key_time = self.key_time.or(is_first_key.then_some(packet.pts()));
         let is_shown_later =
-            packet.pts().zip(self.key_time.flatten()).is_some_and(|(own, key)| own > key);
-        self.is_lead_in = !self.has_started && !is_first_key && !is_shown_later;
+            packet.pts().zip(self.start.key_time).is_some_and(|(own, key)| own > key);
+        self.start.is_lead_in = !self.start.is_passed && !is_first_key && !is_shown_later;
         if self.is_in_last_packets() && packet.pts().is_none() {
             packet.set_pts(Some(MADE_UP_TIME + self.sent as i64));
         }
         self.latest_time = packet.pts();
         let is_refused = !self.codec.send(Some(&packet));
         // Damage can hide that a packet is a key frame, and the video would then just start later.
-        self.is_lead_in &= !(is_refused && self.demuxer.lists_as_first_key(&packet));
+        self.start.is_lead_in &= !(is_refused && self.demuxer.lists_as_first_key(&packet));
         is_refused
     }
 
     fn is_in_last_packets(&self) -> bool {
-        self.demuxer.may_end_raggedly()
+        self.demuxer.may_end_within_frame()
             && self.ahead.len() < LAST_PACKETS
             && self.codec.threads() == 1
     }
 
     /// Whether the codec has found damage since the last call. In a stream's last packets, that
     /// only shows where the recording was stopped.
-    fn hears_damage(&mut self, is_refused: bool) -> bool {
+    fn take_damage(&mut self, is_refused: bool) -> bool {
         let heard = self.codec.listener.take();
-        let is_bad = heard.has(Complaints::DAMAGE)
-            || (is_refused && !heard.has(Complaints::NO_PICTURE))
-            || (self.has_started && heard.has(Complaints::GAP));
+        let is_bad = heard.has(LogKinds::DAMAGE)
+            || (is_refused && !heard.has(LogKinds::NO_PICTURE))
+            || (self.start.is_passed && heard.has(LogKinds::GAP));
         // With several threads, a complaint cannot be traced to its packet.
-        self.is_lead_in &= !is_bad || self.codec.threads() == 1;
-        if is_bad && self.is_in_last_packets() && self.ragged_end.is_none() {
-            let from = self.latest_time.unwrap_or(i64::MIN);
-            self.ragged_end = Some((from, heard.has(Complaints::CONCEALED)));
+        self.start.is_lead_in &= !is_bad || self.codec.threads() == 1;
+        if is_bad && self.is_in_last_packets() && self.cut_end.is_none() {
+            let time = self.latest_time.unwrap_or(i64::MIN);
+            self.cut_end = Some(CutEnd { time, is_concealed: heard.has(LogKinds::CONCEALED) });
             self.ahead.clear();
         }
         is_bad
     }
 
     fn is_past_the_end(&self) -> bool {
-        self.ragged_end.is_some_and(|(from, is_given)| match self.picture.pts() {
-            Some(time) if from < MADE_UP_TIME || time == from => time >= from,
-            _ => !is_given,
+        self.cut_end.is_some_and(|end| match self.picture.pts() {
+            Some(time) if end.time < MADE_UP_TIME || time == end.time => time >= end.time,
+            _ => !end.is_concealed,
         })
     }
 
-    /// A recording that stops among B-frames leaves a last picture that lies several frames after
+    /// A recording that was cut among B-frames leaves a last picture that lies several frames after
     /// the one before it. This keeps track of the steps, so it must see every picture.
-    fn follows_unrecorded(&mut self) -> bool {
+    fn follows_lost_b_frames(&mut self) -> bool {
         let times = [self.shown_last, self.picture.pts().filter(|&time| time < MADE_UP_TIME)];
         self.shown_last = times[1];
         let [Some(before), Some(now)] = times else { return false };
@@ -221,7 +243,8 @@ impl PictureReader {
         let usual = self.longest_step.unwrap_or(self.demuxer.fps().recip());
         self.longest_step = Some(step.max(usual));
         self.ahead.is_empty()
-            && self.demuxer.may_end_raggedly()
+            && self.demuxer.may_end_within_frame()
+            && (self.demuxer.is_cut || self.cut_end.is_some())
             && self.codec.reorder_delay() > 0
             && step > 1.5 * usual
     }
@@ -231,11 +254,11 @@ impl PictureReader {
         let is_predicted = matches!(self.picture.kind(), Type::P | Type::B | Type::S);
         // H.264's decoder drops those itself, and can recover without a key frame.
         let recovers = self.demuxer.codec() == Id::H264;
-        !self.has_started && !self.starts_with_key && is_predicted && !recovers
+        !self.start.is_passed && !self.start.is_first_packet_key && is_predicted && !recovers
     }
 
     fn end(&mut self) -> Step {
-        match self.demuxer.damaged_at.take().filter(|_| !self.demuxer.may_end_raggedly()) {
+        match self.demuxer.damaged_at.take().filter(|_| !self.demuxer.may_end_within_frame()) {
             Some(_) => Step::Damage("the container has lost some frames"),
             None => Step::End,
         }

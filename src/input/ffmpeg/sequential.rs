@@ -169,7 +169,8 @@ fn count_samples(
     cancel: &Cancel,
 ) -> Result<()> {
     while pictures.pass(file, pictures.passed + 1, cancel)? {
-        histogram.add(&picture::deep_grey_samples(&pictures.reader.picture));
+        let picture = &pictures.reader.picture;
+        histogram.add(&picture::deep_grey_samples(picture), picture.width() as usize);
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
-//! Finds overwritten parts of an MPEG transport stream. The file is a row of units of one size,
-//! each of which starts with a sync byte. FFmpeg's demuxer skips anything else without a word.
+//! Finds overwritten parts of an MPEG transport stream. The file is a row of transport packets of
+//! one size, each of which starts with a sync byte. FFmpeg's demuxer skips anything else without a
+//! word. They are called units here, since a packet is otherwise one picture's data.
 
 use std::fs::File;
 use std::io;
@@ -53,9 +54,12 @@ impl TransportUnits {
         Ok(true)
     }
 
-    /// Whether a file of this length ends within a unit.
-    pub fn is_ragged(&self, length: u64) -> bool {
-        !length.saturating_sub(self.checked).is_multiple_of(self.unit as u64)
+    /// Whether a file of this length ends within a unit. Other bytes at its end are just junk.
+    pub fn ends_within_unit(&self, length: u64) -> io::Result<bool> {
+        let mut rest = vec![0; (length.saturating_sub(self.checked) % self.unit as u64) as usize];
+        let start = length - rest.len() as u64;
+        self.file.read_exact_at(&mut rest, start)?;
+        Ok(!rest.is_empty() && is_in_step(&rest, self.unit, self.sync))
     }
 }
 

@@ -6,11 +6,12 @@ use std::str::FromStr;
 
 use crate::files::name_hash;
 
-pub const VIDEO_EXTENSIONS: &str = "3g2 3gp 264 265 asf avi divx dv f4v flv gif h264 h265 hevc ivf \
-    m2ts m2v m4v mjpeg mjpg mkv mov mp4 mpeg mpg mts mxf nut ogv qt rm rmvb ts vob webm wmv y4m";
+pub const VIDEO_EXTENSIONS: &str = "3g2 3gp 264 265 asf avi divx dv f4v flv gif h264 h265 hevc insv \
+    ivf m1v m2t m2ts m2v m4v mjp mjpeg mjpg mkv mov mp4 mpeg mpg mts mxf nut ogv qt rm rmvb ts vob \
+    webm wmv y4m";
 /// Files with any other extension are looked into. These hold no video, are a camera's small copy
 /// of one, or are unfinished downloads, and opening millions of them would take long.
-pub const OTHER_EXTENSIONS: &str = "aac bmp crdownload csv flac flo gz h5 heic htm html jpeg jpg json \
+pub const OTHER_EXTENSIONS: &str = "aac avif bmp cr3 crdownload csv flac flo gz h5 heic htm html jpeg jpg json \
     jsonl list log lrf lrv lst m4a md mp3 npy npz opus parquet part pdf pkl png pt py srt tar thm \
     tif tiff tmp tsv txt vtt wav webp xml yaml yml zip";
 pub const IMAGE_EXTENSIONS: &str = "jpg jpeg png bmp";

@@ -98,43 +98,87 @@ fn check_series(names: &[FrameName]) -> Result<Option<String>> {
         |index: usize| names.iter().map(move |name| name.numbers[index].trim_start_matches('0'));
     let distinct = |index: &usize| column(*index).collect::<HashSet<_>>().len();
     let varying: Vec<_> = (0..names[0].numbers.len()).filter(|index| distinct(index) > 1).collect();
-    // Dates and times of day are several numbers of a fixed width, joined without letters.
-    let is_clock = ["#-#-#", "#_#_#", "#:#:#", "#.#.#", "#h#m#", "#_#_#.#"]
-        .iter()
-        .any(|clock| names[0].shape.contains(clock))
-        && names[0].numbers.windows(2).any(|two| two.iter().all(|digits| digits.len() == 2));
-    match varying[..] {
-        [counter] if distinct(&counter) == names.len() && !is_clock => {
-            Ok(first_hole(names, counter))
-        }
-        _ if is_clock
-            || names.len() < 2
-            || varying.iter().any(|index| distinct(index) == names.len()) =>
-        {
-            Ok(None)
-        }
-        _ => {
-            let last = varying.last().copied();
-            let mut seen = HashMap::new();
-            let number =
-                |name: &FrameName| last.map(|index| name.numbers[index].parse::<u128>().ok());
-            let repeat =
-                names.iter().find_map(|name| Some((seen.insert(number(name), name)?, name)));
-            repeat.map_or(Ok(None), |(first, second)| several(first, second))
-        }
+    let clock = clock_columns(&names[0]);
+    let is_counter = |index: &&usize| distinct(index) == names.len() && !clock.contains(index);
+    if varying.iter().any(|index| clock.contains(index)) {
+        check_date_order(&names[0], &varying)?;
+        // A camera's number comes before the time, and follows a word.
+        let before = names[0].shape.split('#').nth(varying[0]).unwrap_or_default();
+        let has_cameras = !clock.contains(&varying[0]) && before.ends_with(char::is_alphabetic);
+        let repeat = first_repeat(names, &varying[1..]).filter(|_| has_cameras);
+        return repeat.map_or(Ok(None), |(first, second)| several(first, second));
+    }
+    match (varying.iter().find(is_counter), &varying[..]) {
+        (Some(&counter), [_]) => Ok(first_hole(names, counter, None)),
+        // Beside other numbers, only one that rises by 1 is surely a counter.
+        (Some(&counter), _) => Ok(first_hole(names, counter, Some(1))),
+        (None, _) => first_repeat(names, &varying[varying.len().saturating_sub(1)..])
+            .map_or(Ok(None), |(first, second)| several(first, second)),
     }
 }
 
+/// The numbers that are parts of a date or a time of day: those of two digits beside another such.
+fn clock_columns(name: &FrameName) -> Vec<usize> {
+    let clocks = ["#-#-#", "#_#_#", "#:#:#", "#.#.#", "#h#m#"];
+    let has_clock = clocks.iter().any(|clock| name.shape.contains(clock));
+    let separators: Vec<_> = name.shape.split('#').collect();
+    let are_joined = |&second: &usize| {
+        let two = &name.numbers[second - 1..=second];
+        has_clock && separators[second].len() == 1 && two.iter().all(|digits| digits.len() == 2)
+    };
+    (1..name.numbers.len()).filter(are_joined).flat_map(|second| [second - 1, second]).collect()
+}
+
+/// With the year last, as in 01-02-2024, it is unknown whether the day or the month comes first.
+fn check_date_order(name: &FrameName, varying: &[usize]) -> Result<()> {
+    let is_year = |digits: &str| digits.len() == 4 && matches!(&digits[..2], "19" | "20");
+    let year = name.numbers.iter().position(|digits| is_year(digits)).filter(|&year| {
+        year >= 2 && name.numbers[year - 2..year].iter().all(|digits| digits.len() == 2)
+    });
+    match year.map(|year| (year - 2..=year).filter(|index| varying.contains(index)).count()) {
+        Some(2..) => Err(InputError::Unusable(format!(
+            "the order of dates such as {} is in doubt. Rename the images as year-month-day",
+            name.file()
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// The first two names that have the same numbers in these columns.
+fn first_repeat<'a>(
+    names: &'a [FrameName],
+    columns: &[usize],
+) -> Option<(&'a FrameName, &'a FrameName)> {
+    let mut seen = HashMap::new();
+    let numbers = |name: &'a FrameName| -> Vec<_> {
+        columns.iter().map(|&index| name.numbers[index].trim_start_matches('0')).collect()
+    };
+    names.iter().find_map(|name| Some((seen.insert(numbers(name), name)?, name)))
+}
+
 /// Frames at even steps are whole, and so are those named by times, whose steps vary a little. A
-/// hole is a multiple of the usual step.
-fn first_hole(names: &[FrameName], column: usize) -> Option<String> {
+/// hole is a multiple of the usual step, which must be the `expected` one if that is given.
+fn first_hole(names: &[FrameName], column: usize, expected: Option<u128>) -> Option<String> {
     let numbers = names.iter().map(|name| name.numbers[column].parse::<u128>().ok());
-    let numbers: Vec<_> = numbers.collect::<Option<_>>()?;
+    let mut numbers: Vec<_> = numbers.collect::<Option<_>>()?;
+    let width = names[0].numbers[column].len();
+    let is_date = |date: &u128| {
+        matches!((date / 10_000, date / 100 % 100, date % 100), (1900..2100, 1..=12, 1..=31))
+    };
+    match numbers[..] {
+        _ if numbers.iter().all(is_date) => return None,
+        // Every fifth frame is often numbered 1, 5, 10.
+        [1, second, third, _, ..] if second >= 5 && third == second.saturating_mul(2) => {
+            numbers[0] = 0
+        }
+        _ => {}
+    }
     let steps: Vec<_> = numbers.windows(2).map(|two| two[1].abs_diff(two[0])).collect();
-    let usual = *steps.iter().min()?;
+    let usual = *steps.iter().min().filter(|&&step| expected.is_none_or(|one| one == step))?;
     // A time of day such as 120059 goes on with 120100.
     let is_new_minute = |at: usize| {
-        numbers[at] >= 10_000 && (numbers[at] + usual) % 100 == 60 && numbers[at + 1] % 100 == 0
+        let [before, after] = [at, at + 1].map(|at| numbers[at] % 100);
+        width >= 4 && before < 60 && before.saturating_add(usual) == 60 + after
     };
     let at = (0..steps.len()).find(|&at| steps[at] != usual && !is_new_minute(at))?;
     let (from, to) = (numbers[at] + usual, numbers[at + 1] - usual.min(numbers[at + 1]));
@@ -180,6 +224,12 @@ mod tests {
             "001_ab3f 002_77c0 003_e1d9",
             "take1.8 take1.9 take1.10",
             "0.950 1.000 1.100",
+            "000058 000059 000100 000101",
+            "20240115_1158 20240115_1159 20240115_1200",
+            "20240130 20240131 20240201",
+            "2024-01-30 2024-01-31 2024-02-05",
+            "01-02-2024 02-02-2024 07-02-2024",
+            "1 5 10 15",
         ] {
             assert_eq!(arranged(stems), stems);
         }
@@ -200,6 +250,12 @@ mod tests {
             ("left1 left2 right1 right2", "such as left1.png and right1.png"),
             ("1 2 cover", "such as 1.png and cover.png"),
             ("cam1_1 cam1_2 cam2_1 cam2_2", "such as cam1_1.png and cam2_1.png"),
+            ("2024-01-15_0001 2024-01-15_0002 2024-01-15_0007", "numbers 3 to 6 are missing"),
+            ("1 5 10 15 100 105", "numbers 20 to 95 are missing"),
+            ("f1_t0 f2_t40 f7_t240", "numbers 3 to 6 are missing"),
+            ("2024-01-15_c1_1 2024-01-15_c1_2 2024-01-15_c2_1", "several series"),
+            ("c1_12-00-01 c1_12-00-02 c2_12-00-01", "several series"),
+            ("01-02-2024 31-01-2024", "year-month-day"),
             ("01 1 2", "such as 01.png and 1.png"),
         ] {
             assert!(arranged(stems).contains(message), "{stems}: {}", arranged(stems));

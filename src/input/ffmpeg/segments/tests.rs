@@ -6,7 +6,7 @@ use ffmpeg_next::frame::Video;
 use super::*;
 use crate::flow::Size;
 use crate::input::ffmpeg::codec::{Codec, Received};
-use crate::input::ffmpeg::log::Complaints;
+use crate::input::ffmpeg::log::LogKinds;
 use crate::input::ffmpeg::{ParallelDecoder, SequentialDecoder};
 use crate::input::find::InputKind;
 use crate::input::{ClipOptions, Decoder, DecoderChoice, Request};
@@ -61,7 +61,7 @@ fn warns(name: &str) -> bool {
     let (mut codec, mut picture) = (Codec::open(&demuxer, 1).unwrap(), Video::empty());
     std::iter::from_fn(|| demuxer.read().unwrap()).any(|packet| {
         while matches!(codec.receive(&mut picture), Received::Picture) {}
-        !codec.send(Some(&packet)) || codec.listener.take() != Complaints::default()
+        !codec.send(Some(&packet)) || codec.listener.take() != LogKinds::default()
     })
 }
 

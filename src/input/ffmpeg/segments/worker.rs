@@ -13,7 +13,7 @@ use super::cutter::{Cutter, Segment};
 use crate::flow::Cancel;
 use crate::input::ffmpeg::codec::{Codec, Received};
 use crate::input::ffmpeg::convert::PictureConverter;
-use crate::input::ffmpeg::log::Complaints;
+use crate::input::ffmpeg::log::LogKinds;
 use crate::input::ffmpeg::{demuxer, picture};
 use crate::input::{Frames, Timestamp, Wanted};
 
@@ -107,8 +107,8 @@ impl SegmentWorker {
 
     fn send_quietly(&mut self, packet: Option<&Packet>) -> Result<()> {
         match (self.codec.send(packet), self.codec.listener.take()) {
-            (is_taken, heard) if !is_taken || heard.has(Complaints::DAMAGE) => Err(Damaged),
-            (_, heard) => FallbackReason::unless(heard == Complaints::default()),
+            (is_taken, heard) if !is_taken || heard.has(LogKinds::DAMAGE) => Err(Damaged),
+            (_, heard) => FallbackReason::unless(heard == LogKinds::default()),
         }
     }
 
