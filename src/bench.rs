@@ -12,7 +12,7 @@ use crate::input::find::Video;
 use crate::input::{self, Clip};
 use crate::job::Job;
 use crate::output::coding::Encoded;
-use crate::output::store::{Claimed, StagedFiles, Subject};
+use crate::output::store::{Claimed, NamedInput, StagedFiles};
 use crate::pipeline::{GpuUse, PairSource, Stages, container_limit};
 use crate::sync::{lock, on_threads};
 
@@ -163,7 +163,7 @@ fn time_disk(job: &Job, size: Size, encoded: &[Encoded], stop: &Cancel) -> Resul
     // Removing the files is no part of a run, so the claims are dropped after the timing.
     let claims = Mutex::new(Vec::new());
     seconds_each(job.resources.thread_count(), stop, |turn| {
-        let video = Subject { name: turn.to_string().into(), ..Subject::default() };
+        let video = NamedInput { name: turn.to_string().into(), ..NamedInput::default() };
         let Claimed::Granted(claim) = destination.claim(&video)? else {
             return Ok(0);
         };

@@ -104,7 +104,7 @@ fn choose_gpus(params: Params, resources: &Resources) -> Result<(Vec<OpenGpu>, V
                 if number >= count {
                     let gpus = counted(count, "GPU");
                     notices.push(format!(
-                        "this machine has {gpus}, so GPU {first} stands for {number}"
+                        "this machine has {gpus}, so GPU {first} is used instead of GPU {number}"
                     ));
                 }
                 while tried.len() < count && tried.last().is_none_or(Result::is_err) {

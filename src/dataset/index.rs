@@ -1,16 +1,20 @@
 //! The "folder count label" list that training code reads.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::inventory::Inventory;
-use super::labels::{self, Clue, Context, Labels};
+use super::labels::{self, ClassHint, Context, Labels};
 use super::rows::{self, class_folder};
 use crate::error::{Error, Result};
-use crate::input::find::list::Classes;
+use crate::input::find::list::{Classes, is_split};
 use crate::output::store::survey::Survey;
 use crate::output::store::{Part, Record};
 use crate::text::{bytes_of, shown};
+
+const RENAME: &str = "Rename the video and extract it. Then remove its files under the old name, \
+    and the record that verify names";
 
 pub struct Index {
     pub rows: Vec<Row>,
@@ -40,10 +44,10 @@ pub fn index(
     }
     let mut problems = Vec::new();
     let unlisted = |name: &PathBuf| {
-        let clue = Clue { place: shown(name), label: None, folder: class_folder(name) };
-        (Some(name.clone()), clue)
+        let hint = ClassHint { place: shown(name), label: None, folder: class_folder(name) };
+        (Some(name.clone()), hint)
     };
-    let (names, mut clues): (Vec<_>, Vec<_>) = match list {
+    let (names, mut hints): (Vec<_>, Vec<_>) = match list {
         Some(list) => rows::read(list, &inventory, &mut problems).map_err(Error::Usage)?,
         None => inventory.videos.keys().map(unlisted).collect(),
     }
@@ -52,26 +56,59 @@ pub fn index(
     // A video that was given by an absolute path has lost its class folder from its name.
     let origin = |name: &Option<PathBuf>| inventory.videos[name.as_ref()?].origin.clone();
     let origins: Vec<_> = names.iter().map(origin).collect();
-    if classes.is_some() {
-        clues
-            .iter_mut()
-            .zip(&origins)
-            .for_each(|(clue, origin)| clue.folder = clue.folder.take().or(origin.clone()));
+    if let Some(classes) = &classes {
+        for ((hint, name), origin) in hints.iter_mut().zip(&names).zip(&origins) {
+            let mut folders = name.iter().flat_map(|name| name.ancestors()).flat_map(class_folder);
+            let known = folders.find(|folder| classes.label_of_name(folder).is_some());
+            hint.folder = known.or(hint.folder.take()).or(origin.clone());
+        }
     }
     let listed: BTreeSet<_> = names.iter().flatten().collect();
     let context = Context {
         folders: inventory.videos.keys().map(|name| class_folder(name)).collect(),
+        has_nested_folders: has_nested_folders(&inventory),
         has_several_origins: origins.iter().flatten().collect::<BTreeSet<_>>().len() > 1,
         has_every_video: listed.len() == inventory.videos.len(),
         classes: classes.as_ref(),
     };
-    let Labels { numbers, note } = labels::assign(&clues, &context).map_err(Error::Usage)?;
+    let Labels { numbers, note } = labels::assign(&hints, &context).map_err(Error::Usage)?;
+    if let Some(list) = list.filter(|_| note.is_some() && !context.has_every_video) {
+        check_other_splits(list, &inventory, &hints, &numbers).map_err(Error::Usage)?;
+    }
     if list.is_none() || note.is_some() {
         problems.extend(inventory.problems.iter().cloned());
     }
     let mut index = Index { rows: Vec::new(), problems, notes: note.into_iter().collect() };
     index.add_rows(&inventory, names.into_iter().zip(numbers));
     Ok(index)
+}
+
+fn has_nested_folders(inventory: &Inventory) -> bool {
+    let is_split = |folder: &&OsStr| {
+        let folder = folder.to_string_lossy().to_lowercase();
+        folder.split(|c: char| !c.is_alphabetic()).any(is_split)
+    };
+    let mut above = inventory.videos.keys().filter_map(|name| name.parent()?.parent());
+    let bare = |folders: &Path| folders.iter().filter(|f| !is_split(f)).collect::<PathBuf>();
+    above.next().map(bare).is_some_and(|first| above.any(|other| bare(other) != first))
+}
+
+/// Fails if a list beside `list` has other numbers for the classes that were numbered by their order.
+fn check_other_splits(
+    list: &Path,
+    inventory: &Inventory,
+    hints: &[ClassHint],
+    numbers: &[Vec<i64>],
+) -> Result<(), String> {
+    let folders = hints.iter().map(|hint| hint.folder.as_ref());
+    let own: HashMap<_, _> = folders.zip(numbers).collect();
+    for (folder, number, other) in rows::numbers_beside(list, inventory) {
+        if own.get(&Some(&folder)).is_some_and(|own| own[..] != [number]) {
+            let why = format!("this list has no numbers, and {} has its own", shown(other));
+            return Err(labels::needs_classes(&why));
+        }
+    }
+    Ok(())
 }
 
 impl Index {
@@ -90,15 +127,17 @@ impl Index {
                 let (count, text) = (video.samples?, shown(&name));
                 let problem = match text.split_whitespace().nth(1) {
                     _ if has_flow && !video.has_flow => {
-                        "it has frames, but no flow. Run extract on it"
+                        "it has frames, but no flow. Run extract on it".into()
                     }
                     _ if text.as_bytes() != bytes_of(&name)
                         || text.contains(['\u{2028}', '\u{2029}']) =>
                     {
-                        "its name is not plain text, and would break its row. Rename the video"
+                        format!("its name is not plain text, and would break its row. {RENAME}")
                     }
                     Some(word) if word.parse::<i64>().is_ok() => {
-                        "a loader would take the number in its name for its count. Rename the video"
+                        format!(
+                            "a loader would take the number in its name for its count. {RENAME}"
+                        )
                     }
                     _ => {
                         self.rows.push(Row { name: text, count, labels: Vec::new() });

@@ -27,7 +27,7 @@ pub struct KnownVideo {
     pub origin: Option<String>,
     /// What its files were made from.
     pub input: Option<Identity>,
-    /// The pairs or frames that all of its series have, if they are all there and show that video.
+    /// The pairs or frames that a loader can read, if its files are there and show that video.
     pub samples: Option<usize>,
     pub frames: usize,
     pub files: usize,
@@ -228,7 +228,8 @@ fn examine(
         others.any(|other| !other.is_old() && !part.is_old() && other.input != part.input)
     };
     let problem = if state.is_pending() {
-        Err("a run is putting its files in place, or was stopped at that. Run extract again".into())
+        Err("a run is moving its files into place, or was stopped while it did. Run extract again"
+            .into())
     } else if parts.iter().all(is_gone) {
         let files = state.files.iter().map(shown).collect::<Vec<_>>();
         let files =
@@ -238,7 +239,10 @@ fn examine(
         ))
     } else if let Some(part) = parts.iter().find(|part| is_gone(part)) {
         let files = shown(root.join(part.series[0].pattern()));
-        Err(format!("{files} are gone. Run extract again, which writes them or else forgets them"))
+        Err(format!(
+            "{files} are gone. Run extract again: it writes them if its options ask for them, and \
+             otherwise takes them out of the record"
+        ))
     } else if parts.iter().any(is_foreign) {
         Err("its series come from two videos of that name. Run extract with --replace".into())
     } else {
@@ -246,12 +250,18 @@ fn examine(
     };
     let files: std::collections::HashSet<_> =
         record.series().filter(|s| !s.is_loose()).map(|s| &s.path).collect();
-    let main = parts.iter().min_by_key(|part| (part.input.is_images(), !part.is_flow()));
+    let source = parts.iter().min_by_key(|part| (part.input.is_images(), !part.is_flow()));
+    // The count is that of the flow with the plainest names, and of the series at the same rate.
+    let rate = |part: &Part| (part.settings.sampling.stride, part.settings.sampling.fps);
+    let main = parts.iter().min_by_key(|part| {
+        (!part.is_flow(), !part.series[0].is_loose(), part.settings.family.len())
+    });
+    let alike = parts.iter().filter(|part| Some(rate(part)) == main.map(rate));
     KnownVideo {
         origin: record.origin.clone(),
-        input: main.map(|part| part.input.clone()),
-        samples: parts.iter().map(Part::samples).min().filter(|_| problem.is_ok()),
-        frames: main.map_or(0, |part| part.frames),
+        input: source.map(|part| part.input.clone()),
+        samples: alike.map(Part::samples).min().filter(|_| problem.is_ok()),
+        frames: source.map_or(0, |part| part.frames),
         files: files.len()
             + record.series().filter(|s| s.is_loose()).map(|s| s.count).sum::<usize>(),
         has_flow: parts.iter().any(Part::is_flow),

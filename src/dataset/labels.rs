@@ -10,7 +10,7 @@ use crate::text::counted;
 const BLANKS: &str = "n/a #n/a na <na> nan null";
 
 /// What is known of one video's class.
-pub struct Clue {
+pub struct ClassHint {
     /// How a message names the video.
     pub place: String,
     /// What its list says.
@@ -19,19 +19,21 @@ pub struct Clue {
     pub folder: Option<String>,
 }
 
-/// What is known beyond the clues.
+/// What is known beyond the hints.
 pub struct Context<'a> {
     /// The class folder of every video in the output, whether it is finished or has failed.
     pub folders: BTreeSet<Option<String>>,
-    /// Whether the clues' videos came from several folders that their names leave out.
+    /// Whether those folders lie in different folders that are no splits, and so may be classes too.
+    pub has_nested_folders: bool,
+    /// Whether the hints' videos came from several folders that their names leave out.
     pub has_several_origins: bool,
-    /// Whether there is a clue for every video in the output, so that there is no other split.
+    /// Whether there is a hint for every video in the output, so that there is no other split.
     pub has_every_video: bool,
     pub classes: Option<&'a Classes>,
 }
 
 pub struct Labels {
-    /// One or more numbers for each clue.
+    /// One or more numbers for each hint.
     pub numbers: Vec<Vec<i64>>,
     /// How the numbers came about, unless the user has given them.
     pub note: Option<String>,
@@ -39,36 +41,36 @@ pub struct Labels {
 
 /// Keeps a list's whole numbers. Words, or the folders where there are no labels, get their numbers
 /// from the classes, or else from their order.
-pub fn assign(clues: &[Clue], context: &Context) -> Result<Labels, String> {
+pub fn assign(hints: &[ClassHint], context: &Context) -> Result<Labels, String> {
     let mut labels: Vec<_> =
-        clues.iter().map(|clue| clue.label.as_deref().and_then(bare)).collect();
+        hints.iter().map(|hint| hint.label.as_deref().and_then(bare)).collect();
     if labels.iter().all(|label| label.is_none_or(is_split)) {
-        let folders: Vec<_> = clues.iter().map(|clue| clue.folder.as_deref()).collect();
+        let folders: Vec<_> = hints.iter().map(|hint| hint.folder.as_deref()).collect();
         return match context.classes {
-            Some(classes) => look_up(clues, &folders, classes, "class folder"),
-            None => by_folder(clues, context),
+            Some(classes) => look_up(hints, &folders, classes, "class folder"),
+            None => by_folder(hints, context),
         };
     }
     if let Some(index) = labels.iter().position(Option::is_none) {
-        return Err(format!("{} has no label, and other lines have one", clues[index].place));
+        return Err(format!("{} has no label, and other lines have one", hints[index].place));
     }
     if let Some(numbers) = labels.iter().map(|label| whole_numbers((*label)?)).collect() {
-        return kept(clues, numbers, context.classes);
+        return kept(hints, numbers, context.classes);
     }
     if let Some(classes) = context.classes {
-        return look_up(clues, &labels, classes, "label");
+        return look_up(hints, &labels, classes, "label");
     }
     let words: Vec<_> = labels.drain(..).flatten().collect();
-    check_words(clues, &words)?;
-    let is_folder = |(clue, word): (&Clue, &&str)| {
-        clue.folder
+    check_words(hints, &words)?;
+    let is_folder = |(hint, word): (&ClassHint, &&str)| {
+        hint.folder
             .as_ref()
             .is_some_and(|folder| folder.replace(' ', "_") == word.replace(' ', "_"))
     };
-    match clues.iter().zip(&words).all(is_folder) {
-        true => by_folder(clues, context),
+    match hints.iter().zip(&words).all(is_folder) {
+        true => by_folder(hints, context),
         false if context.has_every_video => {
-            Ok(in_order(&words, words.iter().copied().collect(), "label"))
+            Ok(in_order(&words, words.iter().copied().collect(), "class name"))
         }
         false => Err(needs_classes(
             "the list has only some of the output's videos, and its labels are words",
@@ -76,7 +78,7 @@ pub fn assign(clues: &[Clue], context: &Context) -> Result<Labels, String> {
     }
 }
 
-fn needs_classes(why: &str) -> String {
+pub fn needs_classes(why: &str) -> String {
     format!("{why}, so a class might get another number in another split. Give --classes FILE")
 }
 
@@ -113,12 +115,12 @@ pub fn whole_numbers(label: &str) -> Option<Vec<i64>> {
 
 /// The list's own numbers. With classes, they are the file's, and must not contradict the folders.
 fn kept(
-    clues: &[Clue],
+    hints: &[ClassHint],
     mut numbers: Vec<Vec<i64>>,
     classes: Option<&Classes>,
 ) -> Result<Labels, String> {
     let Some(classes) = classes else { return Ok(Labels { numbers, note: None }) };
-    for (Clue { place, folder, .. }, own) in clues.iter().zip(&mut numbers) {
+    for (ClassHint { place, folder, .. }, own) in hints.iter().zip(&mut numbers) {
         let first = own[0];
         for number in own.iter_mut() {
             let unknown = format!("{place} has the label {number}, which --classes lacks");
@@ -136,7 +138,7 @@ fn kept(
 }
 
 /// Refuses labels that hold the user's numbers or times, which numbering by name would replace.
-fn check_words(clues: &[Clue], labels: &[&str]) -> Result<(), String> {
+fn check_words(hints: &[ClassHint], labels: &[&str]) -> Result<(), String> {
     let is_number = |text: &str| {
         text.trim().split(':').all(|part| part.parse::<f64>().is_ok_and(f64::is_finite))
     };
@@ -148,7 +150,9 @@ fn check_words(clues: &[Clue], labels: &[&str]) -> Result<(), String> {
     };
     let odd = if wholes > 0 {
         labels.iter().position(|label| is_whole(label) == (2 * wholes < labels.len()))
-    } else if labels.iter().all(has_number_at_an_end) {
+    } else if labels.iter().all(has_number_at_an_end)
+        || labels.iter().all(|label| label.contains(is_delimiter))
+    {
         Some(0)
     } else {
         labels.iter().position(|label| label.split(is_delimiter).any(is_number))
@@ -157,18 +161,18 @@ fn check_words(clues: &[Clue], labels: &[&str]) -> Result<(), String> {
         Err(format!(
             "{} has the label {:?}, but the labels must be all whole numbers or all words. For \
              more columns, add a header such as path,label; for such names, give --classes",
-            clues[index].place, labels[index]
+            hints[index].place, labels[index]
         ))
     })
 }
 
 fn look_up(
-    clues: &[Clue],
+    hints: &[ClassHint],
     names: &[Option<&str>],
     classes: &Classes,
     noun: &str,
 ) -> Result<Labels, String> {
-    let numbers = clues.iter().zip(names).map(|(Clue { place, .. }, name)| {
+    let numbers = hints.iter().zip(names).map(|(ClassHint { place, .. }, name)| {
         let name =
             name.ok_or_else(|| format!("{place} has no {noun}. Give a --list with labels"))?;
         let label =
@@ -180,20 +184,24 @@ fn look_up(
 }
 
 /// Numbers the class folders of the whole output, so that every split gets the same numbers.
-fn by_folder(clues: &[Clue], context: &Context) -> Result<Labels, String> {
-    let own: BTreeSet<_> = clues.iter().map(|clue| &clue.folder).collect();
+fn by_folder(hints: &[ClassHint], context: &Context) -> Result<Labels, String> {
+    let own: BTreeSet<_> = hints.iter().map(|hint| &hint.folder).collect();
     let is_flat = context.folders.iter().all(Option::is_none);
     if is_flat && own.iter().all(|folder| folder.is_none()) && !context.has_several_origins {
         let note = "the videos have no class folders, so every label is 0. --list gives labels";
-        return Ok(Labels { numbers: vec![vec![0]; clues.len()], note: Some(note.into()) });
+        return Ok(Labels { numbers: vec![vec![0]; hints.len()], note: Some(note.into()) });
     }
-    let Some(names) = clues.iter().map(|clue| clue.folder.as_deref()).collect::<Option<Vec<_>>>()
+    let Some(names) = hints.iter().map(|hint| hint.folder.as_deref()).collect::<Option<Vec<_>>>()
     else {
-        let place = &clues.iter().find(|clue| clue.folder.is_none()).unwrap_or(&clues[0]).place;
+        let place = &hints.iter().find(|hint| hint.folder.is_none()).unwrap_or(&hints[0]).place;
         return Err(format!(
             "{place} has no class folder in its name. Give a --list with labels, or --classes"
         ));
     };
+    if context.has_nested_folders {
+        let why = "the videos lie several folders deep, and any level may be their class";
+        return Err(format!("{why}. Give --classes FILE, or a --list with labels"));
+    }
     let mut all: BTreeSet<_> = context.folders.iter().flatten().map(String::as_str).collect();
     let number = |name: &str| name.parse::<u32>().ok().map(i64::from);
     if let Some(numbers) =
@@ -217,8 +225,8 @@ fn by_folder(clues: &[Clue], context: &Context) -> Result<Labels, String> {
 fn in_order(names: &[&str], all: BTreeSet<&str>, noun: &str) -> Labels {
     let order: HashMap<_, i64> = all.into_iter().zip(0..).collect();
     let note = format!(
-        "the labels number {} from 0, in the order of their names, so adding or dropping a class \
-         changes them. --classes FILE fixes the numbers",
+        "{} got the numbers from 0 in the order of their names, so adding or dropping a class \
+         changes the labels. --classes FILE fixes them",
         counted(order.len(), noun)
     );
     Labels { numbers: names.iter().map(|name| vec![order[name]]).collect(), note: Some(note) }

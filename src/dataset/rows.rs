@@ -1,13 +1,14 @@
 //! Matches the rows of a list with the videos of an output folder, and finds each row's label.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::inventory::{Inventory, KnownVideo};
-use super::labels::{Clue, whole_numbers};
+use super::labels::{ClassHint, whole_numbers};
 use crate::input::find::list::{self, LabelColumn, List, ListEntry};
 use crate::input::find::{input_state, is_video, name_in_list};
+use crate::output::store::records::listing;
 use crate::text::shown;
 
 /// The name of the folder that holds `path`.
@@ -21,7 +22,7 @@ pub fn read(
     list: &Path,
     inventory: &Inventory,
     problems: &mut Vec<String>,
-) -> Result<Vec<(Option<PathBuf>, Clue)>, String> {
+) -> Result<Vec<(Option<PathBuf>, ClassHint)>, String> {
     let names = Names::new(inventory);
     let List { mut entries, labels } = list::read(list, &|path| names.fitting(path).pop())?;
     let (mut rows, mut first_rows) = (Vec::new(), HashMap::new());
@@ -33,7 +34,8 @@ pub fn read(
         let is_same = |name: &PathBuf| is_that_video(spelled, name, &inventory.videos[name], list);
         match (entry.found.take_if(|name| !is_same(name)), &entry.found) {
             (Some(name), _) => problems.push(format!(
-                "{place} was not extracted: {} comes from another video of that name",
+                "{place} was not extracted: {} comes from another video of that name. If its \
+                 folder was only renamed, run index where the list's paths lead to the videos",
                 shown(name)
             )),
             (None, None) => problems.push(format!("{place} was not extracted")),
@@ -63,10 +65,33 @@ pub fn read(
         let (place, ListEntry { spelled, found, label, .. }) = (place(&entry), entry);
         let folder = found.as_deref().and_then(class_folder).or_else(|| class_folder(&spelled));
         if found.is_some() || label.is_some() || folder.is_some() {
-            rows.push((found, Clue { place, label, folder }));
+            rows.push((found, ClassHint { place, label, folder }));
         }
     }
     Ok(rows)
+}
+
+/// The numbers that the other lists beside `list` give to class folders, each with its list. UCF-101
+/// has labels that count from 1 in its training lists, and none in its test lists.
+pub fn numbers_beside(list: &Path, inventory: &Inventory) -> BTreeSet<(String, i64, PathBuf)> {
+    const MAX_LISTS: usize = 16;
+    let (names, folder) = (Names::new(inventory), Path::new(".").join(list.with_file_name("")));
+    let is_alike = |path: &PathBuf| {
+        path.extension() == list.extension()
+            && path.file_name() != list.file_name()
+            && path.is_file()
+    };
+    let mut numbers = BTreeSet::new();
+    let others = listing(&folder).unwrap_or_default().into_iter().filter(is_alike);
+    for other in others.take(MAX_LISTS) {
+        let lists = list::read(&other, &|path| names.fitting(path).pop());
+        for entry in lists.into_iter().flat_map(|list| list.entries) {
+            let number = entry.label.and_then(|label| label.parse().ok());
+            let both = entry.found.as_deref().and_then(class_folder).zip(number);
+            numbers.extend(both.map(|(folder, number)| (folder, number, other.clone())));
+        }
+    }
+    numbers
 }
 
 fn place(entry: &ListEntry) -> String {
@@ -143,7 +168,8 @@ fn drop_counts(entries: &mut [ListEntry], inventory: &Inventory) -> Result<(), S
     let (width, are_folders) =
         (all[0].len(), entries.iter().all(|entry| !is_video(&entry.spelled)));
     let is_even = all.iter().all(|numbers| numbers.len() == width);
-    let is_surely_count = are_folders || distances.len() >= 10;
+    let firsts: HashSet<_> = all.iter().map(|numbers| numbers[0]).collect();
+    let is_surely_count = are_folders || distances.len() >= 10 || firsts.len() >= 3;
     if starts_with_count && is_surely_count && all.iter().all(|numbers| numbers.len() > 1) {
         for (entry, numbers) in entries.iter_mut().zip(&all) {
             entry.label =

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Coding, Dtype, Layout, Names, Product, SeriesKind};
 use crate::flow::{Method, Params};
 use crate::sampling::{Resize, Sampling};
+use crate::text::shown;
 
 /// The settings of the series that are made together: both axes of the flow, or the frames. It holds
 /// only what matters to them, so another bound does not outdate the frames.
@@ -85,7 +86,7 @@ impl SeriesSettings {
         let (own, others): (Vec<_>, Vec<_>) =
             differing.iter().map(|(a, b)| (spell(a), spell(b))).unzip();
         match differing.is_empty() {
-            true => ["one --layout or --name".into(), "another".into()],
+            true => [self, other].map(|one| format!("names such as {}", shown(one.names.get(0)))),
             false => [own.join(", "), others.join(", ")],
         }
     }

@@ -17,7 +17,7 @@ use crate::input::{ClipSummary, Wanted};
 use crate::output::Series;
 use crate::output::coding::Encoded;
 use crate::output::store::{
-    Claim, Claimed, Destination, Need, Part, StagedFiles, Subject, WantedPart,
+    Claim, Claimed, Destination, NamedInput, Need, Part, StagedFiles, WantedPart,
 };
 use crate::pipeline::{Admission, ComputedSample, Sink};
 use crate::report::{Status, VideoReport};
@@ -106,7 +106,7 @@ impl<'a> Sink for FileSink<'a> {
     fn admit(&self, index: usize, is_retry: bool) -> Result<Admission<Self::Writer>, VideoError> {
         let (video, job) = (&self.videos[index], self.reporter.job);
         let input = video.state(job.inputs.kind).map_err(VideoError::reading(&video.path))?;
-        let subject = Subject { name: video.name.clone(), origin: video.origin(), input };
+        let subject = NamedInput { name: video.name.clone(), origin: video.origin(), input };
         match self.destination.assess(&subject) {
             Ok(Need::Nothing { finished, is_tidy }) if is_tidy || job.dry_run => {
                 return self.skip(video, finished);
@@ -200,7 +200,7 @@ impl<'a> Sink for FileSink<'a> {
             report.warnings.insert(0, format!("{} {text}", shown(stray)));
         }
         self.check_strictly(&report)?;
-        claim.seal(&made)?;
+        claim.stage_record(&made)?;
         // Without a receiver, the run is stopping.
         let _ = self.staged.send(StagedVideo { video, claim, report, started });
         Ok(())

@@ -158,6 +158,9 @@ fn a_redo_may_fail_or_be_killed_at_every_write() {
     for fault in [Fault::FullDisk, Fault::Kill] {
         at_every_write(&scratch, line, fault, || {
             assert_complete_or_absent(&scratch, &["old", "new"]);
+            // Any run recovers the video, even one that is then refused for its settings.
+            scratch.extract("in -o out -b 7").exits(2);
+            assert!(["old", "new"].map(|tree| scratch.files(tree)).contains(&scratch.files("out")));
             scratch.run(line).succeeds();
             scratch.assert_same_trees("new", "out");
         });

@@ -11,6 +11,9 @@ crate::trials![
     counts_times_and_unknown_columns_never_pass_for_labels,
     a_row_is_answered_only_by_its_own_video,
     no_name_breaks_a_row,
+    a_list_without_labels_must_agree_with_the_list_beside_it,
+    the_class_among_nested_folders_is_not_guessed,
+    a_series_at_another_rate_does_not_change_the_count,
     whole_numbers_are_kept_however_they_are_written,
     mixed_or_missing_labels_are_refused_by_their_line,
     a_class_file_fixes_the_numbers,
@@ -94,6 +97,10 @@ fn counts_times_and_unknown_columns_never_pass_for_labels() {
         ("walk/a.y4m 0 10 5\nrun/c.y4m 4 14 6\n", "or times"),
         ("walk/a.y4m 0:01\nrun/b.y4m 0:02\nrun/c.y4m 0:03\n", "(line 1) has the label"),
         ("0,walk/a.y4m,120,5\n1,run/b.y4m,80,6\n", "(line 1) has the label"),
+        ("path,target_fps\nwalk/a.y4m,5\n", "which column"),
+        ("path,num_labels\nwalk/a.y4m,5\n", "which column"),
+        ("path,label\nwalk/a.y4m,1,2\nrun/b.y4m,1\nrun/c.y4m,1\n", "(line 2) has the label"),
+        ("walk/a.y4m,cat,x\nrun/b.y4m,cat,y\n", "(line 1) has the label"),
         ("path,gesture\nwalk/a.y4m,5\n", "which column"),
         ("path,verb_class,noun_class\nwalk/a.y4m,5,6\n", "which column"),
     ] {
@@ -119,6 +126,37 @@ fn a_row_is_answered_only_by_its_own_video() {
     }
 }
 
+fn a_list_without_labels_must_agree_with_the_list_beside_it() {
+    let scratch = classes();
+    scratch.write("lists/test.txt", "walk/a.y4m\n");
+    scratch.write("lists/train.txt", "run/b.y4m 1\nwalk/a.y4m 2\n");
+    scratch.run("index out --list lists/test.txt").exits(2).says("train.txt").says("--classes");
+    scratch.write("lists/train.txt", "run/b.y4m 0\nwalk/a.y4m 1\n");
+    assert_eq!(scratch.run("index out --list lists/test.txt").succeeds().stdout, "walk/a 3 1\n");
+}
+
+fn the_class_among_nested_folders_is_not_guessed() {
+    let scratch = Scratch::with_clips(&["in/jump/s1/a.y4m", "in/run/s1/b.y4m"]);
+    scratch.extract("in -o out").counts(2, 0, 0);
+    scratch.run("index out").exits(2).says("--classes");
+    scratch.write("names.txt", "run\njump\n");
+    let index = scratch.run("index out --classes names.txt").succeeds();
+    assert_eq!(index.stdout, "jump/s1/a 3 1\nrun/s1/b 3 0\n");
+
+    let scratch = Scratch::with_clips(&["in/train_256/run/a.y4m", "in/val_256/run/b.y4m"]);
+    scratch.extract("in -o out").counts(2, 0, 0);
+    assert_eq!(
+        scratch.run("index out").succeeds().stdout,
+        "train_256/run/a 3 0\nval_256/run/b 3 0\n"
+    );
+}
+
+fn a_series_at_another_rate_does_not_change_the_count() {
+    let scratch = classes();
+    scratch.extract("in -o out --stride 2 --name {name}/s2_{kind}_{n:05}").counts(3, 0, 0);
+    assert_eq!(scratch.run("index out").succeeds().stdout, "run/b 3 0\nrun/c 5 0\nwalk/a 3 1\n");
+}
+
 fn no_name_breaks_a_row() {
     let scratch = Scratch::with_clips(&[
         "in/c/new\nline.y4m",
@@ -142,6 +180,8 @@ fn whole_numbers_are_kept_however_they_are_written() {
         "path,activity\nwalk/a.y4m,5\nrun/b.y4m,17\n",
         "5,walk/a.y4m,train\n17,run/b.y4m,val\n",
         "walk/a 3 5\nrun/b 4 17\n",
+        "path,label,label_id\nwalk/a.y4m,walk,5\nrun/b.y4m,run,17\n",
+        "path frames label\nwalk/a.y4m 90 5\nrun/b.y4m 70 17\n",
         "video_path,class_idx\nwalk/a.y4m,5\nrun/b.y4m,17\n",
         "video,frames,gt_label\nwalk/a.y4m,4,5\nrun/b.y4m,4,17\n",
     ] {

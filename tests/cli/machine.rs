@@ -106,7 +106,10 @@ fn a_driver_error_of_any_number_gets_a_message() {
         run(code, &format!("{line} --device cuda")).exits(3).says(text);
     }
     // The stand-in has two GPUs, and each is tried.
-    run(46, "-f a.y4m -x x -y y -d 7").succeeds().says("GPU 1 stands for 7").says("on GPU 1");
+    run(46, "-f a.y4m -x x -y y -d 7")
+        .succeeds()
+        .says("GPU 1 is used instead of GPU 7")
+        .says("on GPU 1");
     run(46, "-f a.y4m -x x -y y -d 7 --device cuda").exits(3).says("on GPU 1");
 }
 

@@ -18,6 +18,9 @@ crate::trials![
     two_runs_at_once_cannot_mix_settings,
     frames_that_were_removed_on_purpose_are_forgotten,
     all_videos_may_share_one_folder,
+    flow_from_frames_belongs_to_their_video,
+    the_users_files_under_recorded_names_are_spared,
+    an_output_folder_within_another_is_left_alone,
     a_dry_run_keeps_its_order_and_says_why,
 ];
 
@@ -200,6 +203,42 @@ fn frames_that_were_removed_on_purpose_are_forgotten() {
     assert!(scratch.run("verify out").exits(1).stdout.contains("img_*.jpg are gone. Run extract"));
     scratch.extract("a.y4m -o out").counts(0, 1, 0);
     scratch.run("verify out").succeeds().says("6 files");
+}
+
+fn flow_from_frames_belongs_to_their_video() {
+    let scratch = Scratch::with_clips(&["in/a.y4m"]);
+    scratch.extract("in -o out --no-flow").counts(1, 0, 0);
+    (0..4).for_each(|n| {
+        scratch.write(format!("other/a/{n}.png"), Clip::wandering(4, 1).image(n, "png"))
+    });
+    scratch.extract("other --images -o out").counts(0, 0, 1).says("another video");
+    scratch.extract("in -o copy --no-flow").counts(1, 0, 0);
+    scratch.extract("copy --images -o out").counts(1, 0, 0);
+    scratch.extract("in -o out --no-flow").counts(0, 1, 0);
+
+    scratch.clip("in/a.y4m", &Clip::wandering(6, 1));
+    let redo = scratch.extract("in -o out --no-flow --replace -v").counts(1, 0, 0);
+    redo.says("the flow in out/a/flow_x_*.jpg will be removed");
+    assert_eq!(scratch.names("out/a"), numbered(&["img"], 6));
+}
+
+fn the_users_files_under_recorded_names_are_spared() {
+    let scratch = Scratch::with_clips(&["a.y4m"]);
+    scratch.extract("a.y4m -o out").counts(1, 0, 0);
+    fs::remove_file(scratch.path("out/a/flow_y_00001.jpg")).unwrap();
+    scratch.write("out/a/flow_x_00002.jpg", "mine");
+    scratch.extract("a.y4m -o out").counts(0, 0, 1).says("flow_x_00002.jpg").says("--replace");
+    assert_eq!(scratch.read("out/a/flow_x_00002.jpg"), b"mine");
+    scratch.extract("a.y4m -o out --replace").counts(1, 0, 0);
+    scratch.run("verify out").succeeds();
+}
+
+fn an_output_folder_within_another_is_left_alone() {
+    let scratch = Scratch::with_clips(&["in/run/a.y4m"]);
+    scratch.extract("in/run -o out/run").counts(1, 0, 0);
+    let before = scratch.tree("out/run");
+    scratch.extract("in -o out -b 5 --replace").counts(0, 0, 1).says("out/run is an output folder");
+    assert!(scratch.tree("out/run") == before);
 }
 
 fn all_videos_may_share_one_folder() {

@@ -8,7 +8,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::lock::Lock;
@@ -16,17 +16,17 @@ use super::plan::Plan;
 use super::publish::{create_folder, private_name, sync_folder, write_file};
 use super::record::{Part, Record};
 use super::records::{self, COMPLETE, PENDING, VideoState};
-use super::recover::remove_others;
+use super::recover::{remove_others, staging_folder};
 use super::swap::Swap;
 use super::tree::Tree;
-use super::{Claim, Overwriting, Subject, Target, sort_strays};
+use super::{Claim, NamedInput, Overwriting, Target, sort_strays};
 use crate::error::{VideoError, WriteError};
-use crate::output::Series;
+use crate::output::{Coding, Series};
 use crate::text::shown;
 
 pub struct TreeClaim<'a> {
     tree: &'a Tree,
-    video: Subject,
+    video: NamedInput,
     state: VideoState,
     plan: Plan,
     /// This process's own folder within the video's work folder.
@@ -40,7 +40,7 @@ pub struct TreeClaim<'a> {
 impl<'a> TreeClaim<'a> {
     pub fn new(
         tree: &'a Tree,
-        video: Subject,
+        video: NamedInput,
         state: VideoState,
         plan: Plan,
         locks: [Lock<'a>; 2],
@@ -48,8 +48,7 @@ impl<'a> TreeClaim<'a> {
         let work = records::work_folder(&tree.root).join(records::key(&video.name));
         let (work, mut targets) = (work.join(private_name()), Vec::<Target>::new());
         for series in plan.needed.iter().flat_map(|(_, series)| series.clone()) {
-            let shared = targets.iter().position(|other| other.series.folder() == series.folder());
-            let staging = work.join(shared.unwrap_or(targets.len()).to_string());
+            let staging = staging_folder(&work, &series);
             targets.push(Target { series, root: tree.root.clone(), staging });
         }
         Self { tree, video, state, plan, work, targets, made: Vec::new(), _locks: locks }
@@ -74,20 +73,23 @@ impl<'a> TreeClaim<'a> {
         })
     }
 
-    /// A file of another length than its record's may be the user's own. It is known to be ours, cut
-    /// short, only if the staged file starts with the same bytes.
+    /// When a series is redone because it is incomplete, the files that are left may be the user's
+    /// own. They count as ours only if they start like the staged ones.
     fn spare_changed_files(&self) -> Result<(), VideoError> {
-        let is_guarded = self.tree.options.overwriting == Overwriting::Never;
-        for target in self.targets.iter().filter(|target| is_guarded && !target.series.is_loose()) {
-            let path = target.path();
-            if path.exists()
-                && !is_start_of(&path, &target.staged()).map_err(WriteError::at(&path))?
-            {
-                return Err(VideoError::Other(format!(
-                    "will not write {}: it is not the file that its record lists. Move it away, or \
-                     add --replace",
-                    shown(path)
-                )));
+        if self.tree.options.overwriting != Overwriting::Never || self.plan.leaving.is_empty() {
+            return Ok(());
+        }
+        for (target, series) in self.targets.iter().zip(&self.made) {
+            for name in series.files() {
+                let (path, staged) = (target.folder().join(&name), target.staging.join(&name));
+                let is_ours = || starts_alike(&path, &staged, telling_bytes(series));
+                if path.exists() && !is_ours().map_err(WriteError::at(&path))? {
+                    return Err(VideoError::Other(format!(
+                        "will not write {}: it is not the file that its record lists. Move it \
+                         away, or add --replace",
+                        shown(path)
+                    )));
+                }
             }
         }
         Ok(())
@@ -108,9 +110,20 @@ impl<'a> TreeClaim<'a> {
     }
 }
 
-fn is_start_of(short: &Path, long: &Path) -> io::Result<bool> {
-    let (mut short, mut long) =
-        (BufReader::new(File::open(short)?), BufReader::new(File::open(long)?));
+/// How much of a file is compared. A loose file may be whole and come from another device, whose
+/// flow differs slightly, so only its header counts: the part that holds its size and its quality.
+fn telling_bytes(series: &Series) -> u64 {
+    match series.kind.coding {
+        _ if !series.is_loose() => u64::MAX,
+        Coding::Jpeg => 102,
+        _ => 12,
+    }
+}
+
+/// Whether `short` is the start of `long`, as far as the first `limit` bytes go.
+fn starts_alike(short: &Path, long: &Path, limit: u64) -> io::Result<bool> {
+    let open = |path| File::open(path).map(|file| BufReader::new(file.take(limit)));
+    let (mut short, mut long) = (open(short)?, open(long)?);
     loop {
         let (a, b) = (short.fill_buf()?, long.fill_buf()?);
         let length = a.len().min(b.len());
@@ -139,9 +152,9 @@ impl Claim for TreeClaim<'_> {
         Ok(staying.iter().map(|file| self.tree.root.join(file)).collect())
     }
 
-    fn seal(&mut self, made: &[Part]) -> Result<(), VideoError> {
-        self.spare_changed_files()?;
+    fn stage_record(&mut self, made: &[Part]) -> Result<(), VideoError> {
         self.made = made.iter().flat_map(|part| part.series.clone()).collect();
+        self.spare_changed_files()?;
         let kept = self.state.record.parts.iter().filter(|part| !self.is_leaving(part));
         let origin = self.state.record.origin.clone().filter(|_| kept.clone().next().is_some());
         let record = Record {

@@ -56,7 +56,7 @@ impl<'a> Family<'a> {
             )));
         }
         let Some(locks) = locks else { return Ok(()) };
-        if !locks.agree(self.hash, xxh3_64(&self.bytes))? {
+        if !locks.share_value(self.hash, xxh3_64(&self.bytes))? {
             return Err(Error::Usage(format!(
                 "another denseflow is writing {contents} with other settings into {root}. Give the \
                  same options, or choose another output folder"

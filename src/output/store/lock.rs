@@ -60,19 +60,19 @@ impl Locks {
 
     /// Announces, for as long as the file is open, that this process works with one `value` of a
     /// `topic`. Tells whether all other processes do too.
-    pub fn agree(&self, topic: u64, value: u64) -> Result<bool, WriteError> {
+    pub fn share_value(&self, topic: u64, value: u64) -> Result<bool, WriteError> {
         let start = (1 + (topic >> 34) as i64) * TOPIC_BYTES;
         let own = 1 + (value % (TOPIC_BYTES as u64 - 2)) as i64;
         let is_free = |offset, length| {
             let found = self.control(libc::F_OFD_GETLK, libc::F_WRLCK, start + offset, length);
             found.map(|kind| kind == libc::F_UNLCK)
         };
-        let agree = || {
+        let share_value = || {
             let agrees = is_free(0, own)? && is_free(own + 1, TOPIC_BYTES - own - 1)?;
             let kind = if agrees { libc::F_RDLCK } else { libc::F_UNLCK };
             self.control(libc::F_OFD_SETLK, kind, start + own, 1).map(|_| agrees)
         };
-        agree().map_err(WriteError::at(&self.path))
+        share_value().map_err(WriteError::at(&self.path))
     }
 
     /// Waits until everything that was written to the file system has reached the disk. One such call

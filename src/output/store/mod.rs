@@ -113,7 +113,7 @@ pub fn destination(output: &Output, options: StoreOptions) -> Box<dyn Destinatio
 
 /// A video as a destination knows it.
 #[derive(Clone, Default)]
-pub struct Subject {
+pub struct NamedInput {
     pub name: PathBuf,
     /// As in a [`Record`].
     pub origin: Option<String>,
@@ -127,10 +127,10 @@ pub trait Destination: Sync {
 
     /// What a video needs, judged without a lock. While another process publishes that video, the
     /// answer may be an error or more work than there is.
-    fn assess(&self, video: &Subject) -> Result<Need, VideoError>;
+    fn assess(&self, video: &NamedInput) -> Result<Need, VideoError>;
 
     /// Asks for the right to write what a video needs.
-    fn claim(&self, video: &Subject) -> Result<Claimed<'_>, VideoError>;
+    fn claim(&self, video: &NamedInput) -> Result<Claimed<'_>, VideoError>;
 
     /// Waits until all that was written has reached the disk, if a record depends on that.
     fn sync(&self) -> Result<(), WriteError>;
@@ -143,8 +143,12 @@ pub trait Destination: Sync {
 }
 
 pub enum Need {
-    /// There is no `finished` part if only OpenMMLab's marker tells so. A claim tidies the record.
-    Nothing { finished: Option<Box<Part>>, is_tidy: bool },
+    Nothing {
+        /// `None` for a video that OpenMMLab's own tool has finished, which has no record.
+        finished: Option<Box<Part>>,
+        /// Whether its record is up to date. If not, claiming the video updates it.
+        is_tidy: bool,
+    },
     /// With the reason, if finished files are redone.
     Files(Option<String>),
 }
@@ -166,11 +170,11 @@ pub trait Claim: Send {
     /// Why finished files are redone, if any are.
     fn reason(&self) -> Option<&str>;
 
-    /// The files that will stay beside the new ones, and pass for them.
+    /// Other files that will stay, and are named so that a loader would count them with the new ones.
     fn staying_strays(&self) -> Result<Vec<PathBuf>, VideoError>;
 
-    /// Takes the description of the staged files.
-    fn seal(&mut self, made: &[Part]) -> Result<(), VideoError>;
+    /// Writes the record for the staged files, where it does not count yet.
+    fn stage_record(&mut self, made: &[Part]) -> Result<(), VideoError>;
 
     /// Puts them in their place. After an error, the earlier files are still there.
     fn publish(&mut self) -> Result<(), VideoError>;

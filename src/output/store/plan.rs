@@ -1,5 +1,6 @@
 //! Decides what a run does to one video of a tree, and what it must not do.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::record::Part;
@@ -7,7 +8,7 @@ use super::records::VideoState;
 use super::survey::Survey;
 use super::{Overwriting, StoreOptions, WantedPart};
 use crate::error::VideoError;
-use crate::files::InputState;
+use crate::files::{Identity, InputState};
 use crate::output::Series;
 use crate::text::shown;
 
@@ -70,19 +71,27 @@ impl Planner<'_> {
                 }
             }
         }
-        // Removing another video's parts is left to a run that makes something.
+        // Files are removed only while new ones are published, so something must be made.
         if !is_needed.contains(&true) && !plan.leaving.is_empty() {
             is_needed.fill(true);
         }
         self.share_archive(&mut is_needed, &mut plan, &mut redos)?;
+        let mut reasons = Vec::new();
         for redo in redos {
             match redo {
                 Redo::IfAllowed(why) if self.options.overwriting == Overwriting::Never => {
                     return Err(self.refusal(&format!("{why}. Add --replace to redo it")));
                 }
-                Redo::Freely(why) | Redo::IfAllowed(why) => _ = plan.reason.get_or_insert(why),
+                Redo::Freely(why) | Redo::IfAllowed(why) => reasons.push(why),
             }
         }
+        reasons.dedup();
+        let is_lost = |part: &&Part| !self.wanted.iter().any(|series| part.competes_with(series));
+        for part in plan.leaving.iter().filter(is_lost) {
+            let files = shown(self.root.join(part.series[0].pattern()));
+            reasons.push(format!("the {} in {files} will be removed", part.settings.contents()));
+        }
+        plan.reason = (!reasons.is_empty()).then(|| reasons.join("; "));
         let needed = self.wanted.iter().cloned().enumerate();
         plan.needed = needed.filter(|(index, _)| is_needed[*index]).collect();
         Ok(plan)
@@ -107,15 +116,33 @@ impl Planner<'_> {
         }))
     }
 
-    /// A part that the run does not want must go if it shows another video. Frames from a video and
-    /// flow from those frames have different inputs, and do belong together.
+    /// A part that the run does not want must go if it shows another video.
     fn judge_unwanted(&self, part: &Part) -> Option<Redo> {
         let is_stale = self.options.overwriting != Overwriting::Series
-            && part.input.is_images() == self.input.content.is_images()
-            && !part.is_from(self.input)
+            && !self.shows_input(part)
             && !part.series.iter().any(|series| self.options.reads(self.root, series));
         let contents = part.settings.contents();
         is_stale.then(|| Redo::IfAllowed(format!("the {contents} there came from {OTHER_INPUT}")))
+    }
+
+    /// Frames from a video and flow from those frames have different inputs. They belong together
+    /// through the part that has the frames.
+    fn shows_input(&self, part: &Part) -> bool {
+        let mut parts = self.state.record.parts.iter();
+        match (part.input.is_images(), self.input.content.is_images()) {
+            (true, false) => parts.any(|frames| frames.is_from(self.input)),
+            (false, true) => parts.any(|frames| self.is_the_input(frames)),
+            _ => part.is_from(self.input),
+        }
+    }
+
+    /// Whether the run reads the files of a part, or a copy of them.
+    fn is_the_input(&self, part: &Part) -> bool {
+        let series = &part.series[0];
+        let length = |name| fs::metadata(self.root.join(&series.path).join(name)).map(|f| f.len());
+        self.options.reads(self.root, series)
+            || matches!(self.input.content, Identity::Content { images, bytes, .. }
+                if images == Some(series.count) && series.files().flat_map(length).sum::<u64>() == bytes)
     }
 
     /// Whatever shares a file with a needed part is written again with it, or would be lost.

@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use super::publish::{create_folder, private_name, sync_folder};
 use super::survey::{Listings, Survey};
 use super::swap::Swap;
-use super::{Claim, Claimed, Destination, Need, Part, StoreOptions, Subject, Target};
+use super::{Claim, Claimed, Destination, NamedInput, Need, Part, StoreOptions, Target};
 use crate::error::{Error, VideoError, WriteError};
 use crate::files::{file_id, name_hash};
 use crate::output::layout::joined;
@@ -88,11 +88,11 @@ impl Destination for Prefixes {
         self.targets.iter().filter(|_| !is_dry_run).try_for_each(create).map_err(Error::unwritable)
     }
 
-    fn assess(&self, _: &Subject) -> Result<Need, VideoError> {
+    fn assess(&self, _: &NamedInput) -> Result<Need, VideoError> {
         Ok(Need::Files(None))
     }
 
-    fn claim(&self, _: &Subject) -> Result<Claimed<'_>, VideoError> {
+    fn claim(&self, _: &NamedInput) -> Result<Claimed<'_>, VideoError> {
         let mut claim = PrefixClaim { prefixes: self, made: Vec::new(), _locks: Vec::new() };
         for target in &self.targets {
             self.options.spare_input(&target.root, &target.series)?;
@@ -202,7 +202,7 @@ impl Claim for PrefixClaim<'_> {
         Ok(staying.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
-    fn seal(&mut self, made: &[Part]) -> Result<(), VideoError> {
+    fn stage_record(&mut self, made: &[Part]) -> Result<(), VideoError> {
         self.made = made.iter().flat_map(|part| part.series.clone()).collect();
         Ok(())
     }

@@ -1,28 +1,38 @@
 //! Brings a video's record in line with its files, after a run was stopped while it put them in place.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::lock::Locks;
 use super::publish::{absent_is_fine, create_folder, write_file};
 use super::record::Part;
 use super::records::{self, COMPLETE, VideoState};
 use super::survey::check_contents;
+use super::swap::move_file;
 use crate::error::WriteError;
+use crate::output::Series;
 
-/// Keeps each unfinished part whose files are all there with the right contents, removes the files
-/// of the others, and clears the video's unfinished work. The caller must have the video's lock.
+/// The folder within a process's `work` folder in which the files of `series` are staged.
+pub fn staging_folder(work: &Path, series: &Series) -> PathBuf {
+    work.join(records::key(series.folder()))
+}
+
+/// Keeps each unfinished part whose files are all there with the right contents. Where neither the
+/// old nor the new files are whole, it moves the rest of the new ones in. It removes what is still
+/// not whole, and clears the video's unfinished work. The caller must have the video's lock.
 pub fn recover(root: &Path, locks: &Locks, key: &str) -> Result<(), WriteError> {
+    let work = records::work_folder(root).join(key);
     let mut state = VideoState::read(&records::base(root, key))?;
     if state.is_pending() {
-        let mut lost = Vec::new();
-        for part in std::mem::take(&mut state.unfinished) {
-            let is_taken = state.record.parts.iter().any(|kept| kept.competes_with(&part.series));
-            let is_whole =
-                |part: &Part| part.series.iter().all(|s| check_contents(root, s).is_ok());
-            if !is_taken && is_whole(&part) { &mut state.record.parts } else { &mut lost }
-                .push(part);
+        let unfinished = std::mem::take(&mut state.unfinished);
+        let broken = keep_whole(root, unfinished, &mut state.record.parts);
+        let is_replaced =
+            |part: &&Part| state.record.parts.iter().any(|kept| kept.shares_files(&part.series));
+        for series in broken.iter().filter(|part| !is_replaced(part)).flat_map(|part| &part.series)
+        {
+            move_staged_in(root, &work, series)?;
         }
+        let lost = keep_whole(root, broken, &mut state.record.parts);
         for series in lost.iter().flat_map(|part| &part.series) {
             let files = series.files().map(|name| series.folder().join(name));
             for file in files.filter(|file| !state.record.series().any(|kept| kept.lists(file))) {
@@ -32,8 +42,31 @@ pub fn recover(root: &Path, locks: &Locks, key: &str) -> Result<(), WriteError> 
         }
         rewrite(root, locks, key, &state)?;
     }
-    let work = records::work_folder(root).join(key);
     absent_is_fine(fs::remove_dir_all(&work)).map_err(WriteError::at(&work))
+}
+
+/// Adds the `parts` whose files are whole to `kept`, and returns the others.
+fn keep_whole(root: &Path, parts: Vec<Part>, kept: &mut Vec<Part>) -> Vec<Part> {
+    let mut others = Vec::new();
+    for part in parts {
+        let is_taken = kept.iter().any(|kept| kept.competes_with(&part.series));
+        let is_whole = || part.series.iter().all(|series| check_contents(root, series).is_ok());
+        if !is_taken && is_whole() { &mut *kept } else { &mut others }.push(part);
+    }
+    others
+}
+
+fn move_staged_in(root: &Path, work: &Path, series: &Series) -> Result<(), WriteError> {
+    let folder = root.join(series.folder());
+    for process in records::listing(work).map_err(WriteError::at(work))? {
+        let staging = staging_folder(&process, series);
+        for name in series.files().filter(|name| staging.join(name).exists()) {
+            let to = folder.join(&name);
+            create_folder(&folder)?;
+            move_file(&staging.join(name), &to).map_err(WriteError::at(&to))?;
+        }
+    }
+    Ok(())
 }
 
 /// Replaces all record files of a video with one for the finished parts, or with none.

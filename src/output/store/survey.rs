@@ -139,7 +139,8 @@ pub fn check_contents(root: &Path, recorded: &Series) -> Result<(), String> {
         }
     }
     if found != *recorded {
-        return Err(format!("{} or a later file of the same series has changed", path(0)));
+        let files = shown(root.join(recorded.pattern()));
+        return Err(format!("the contents of {files} have changed"));
     }
     let length = || fs::metadata(&container).map_or(0, |file| file.len());
     match recorded.bytes {

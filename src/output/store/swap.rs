@@ -111,7 +111,7 @@ impl Swap {
     }
 }
 
-fn move_file(from: &Path, to: &Path) -> io::Result<()> {
+pub fn move_file(from: &Path, to: &Path) -> io::Result<()> {
     match fs::rename(from, to) {
         Err(error) if error.kind() == ErrorKind::CrossesDevices => {
             copy_file(from, to).and_then(|()| fs::remove_file(from))

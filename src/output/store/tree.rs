@@ -13,7 +13,7 @@ use super::publish::create_folder;
 use super::records::{self, VideoState, work_folder};
 use super::recover::{recover, rewrite};
 use super::survey::{Listings, Survey};
-use super::{Claimed, Destination, Need, Overwriting, StoreOptions, Subject};
+use super::{Claimed, Destination, NamedInput, Need, Overwriting, StoreOptions};
 use crate::error::{Error, VideoError, WriteError};
 use crate::files::name_hash;
 use crate::output::series::STATE;
@@ -56,7 +56,7 @@ impl Tree {
     /// What the run would do to a video whose records say `state`.
     pub(super) fn plan(
         &self,
-        video: &Subject,
+        video: &NamedInput,
         state: &VideoState,
     ) -> Result<CheckedPlan, VideoError> {
         let Self { root, options, .. } = self;
@@ -70,7 +70,7 @@ impl Tree {
         if has_marker == Some(true) && state.files.is_empty() && is_left_whole(&planner)? {
             return Ok(CheckedPlan::default());
         }
-        let plan = planner.plan()?;
+        let mut plan = planner.plan()?;
         let strays = planner.strays(&plan.needed)?;
         for series in plan.needed.iter().flat_map(|(_, series)| series) {
             options.spare_input(root, series)?;
@@ -85,12 +85,29 @@ impl Tree {
                 )));
             }
         }
-        if let (Some(stray), Overwriting::Never) = (strays.first(), options.overwriting) {
+        let Some(stray) = strays.first() else { return Ok((plan, strays)) };
+        let mut inner = stray.ancestors().skip(1).filter(|folder| folder.file_name().is_some());
+        if let Some(inner) = inner.find(|folder| records::folder(&root.join(folder)).is_dir()) {
             return Err(planner.refusal(&format!(
-                "{} is in the way, and no record lists it. Move it away, or add --replace to remove \
-                 it and any others like it",
-                shown(root.join(stray))
+                "{} is an output folder of its own, which has that video. Give it as -o, or choose \
+                 another output folder",
+                shown(root.join(inner))
             )));
+        }
+        let stray = shown(root.join(stray));
+        match options.overwriting {
+            Overwriting::Never => {
+                return Err(planner.refusal(&format!(
+                    "{stray} is in the way, and no record lists it. Move it away, or add --replace \
+                     to remove it and any others like it"
+                )));
+            }
+            Overwriting::Conflicts => {
+                let text = format!("{stray} and any others that no record lists will be removed");
+                plan.reason =
+                    Some(plan.reason.map_or(text.clone(), |why| format!("{why}; {text}")));
+            }
+            Overwriting::Series => {}
         }
         Ok((plan, strays))
     }
@@ -160,7 +177,7 @@ impl Destination for Tree {
         self.families().try_for_each(|family| family.join(self.locks.as_ref(), replaces))
     }
 
-    fn assess(&self, video: &Subject) -> Result<Need, VideoError> {
+    fn assess(&self, video: &NamedInput) -> Result<Need, VideoError> {
         let state = VideoState::of(&self.root, &video.name)?;
         let (plan, _) = self.plan(video, &state)?;
         let is_tidy = plan.gone.is_empty() && !state.is_pending();
@@ -171,7 +188,7 @@ impl Destination for Tree {
         })
     }
 
-    fn claim(&self, video: &Subject) -> Result<Claimed<'_>, VideoError> {
+    fn claim(&self, video: &NamedInput) -> Result<Claimed<'_>, VideoError> {
         let (name, locks) = (&*video.name, self.locks.as_ref().expect("the tree was prepared"));
         // Where the layout leaves out the folders, videos with other names have the same files.
         let [own, shared] = [name, self.layout.output_key(name)].map(name_hash);

@@ -9,7 +9,9 @@ use crate::text::shown;
 /// The words of which a header's titles are made.
 const NUMBER_WORDS: &str = "id idx index number no nr num";
 const NAME_WORDS: &str = "name names class classes classname label labels category categories action \
-    actions activity activities title text";
+    actions activity activities gesture gestures folder folders title text list";
+/// Columns of numbers with these words in their titles do not number the classes.
+const COUNT_WORDS: [&str; 7] = ["count", "videos", "clips", "samples", "total", "size", "weight"];
 
 /// A class's line, its number in the file, and its name.
 type Row = (usize, i64, String);
@@ -32,9 +34,8 @@ impl Classes {
         if text.trim_start().starts_with(['{', '[']) {
             return Err("it is JSON. Give one class a line, or a table of numbers and names".into());
         }
-        let rows = lines(text).map(|(row, line)| (line, row.trim().trim_end_matches([',', ';'])));
-        let rows: Vec<_> =
-            rows.filter(|(_, row)| !row.is_empty() && !row.starts_with('#')).collect();
+        let rows = lines(text).map(|(row, line)| (line, without_comment(row)));
+        let rows: Vec<_> = rows.filter(|(_, row)| !row.is_empty()).collect();
         let (mut numbers, mut known) = (HashMap::new(), HashSet::new());
         for (line, number, name) in table(&rows).unwrap_or_else(|| untitled(&rows))? {
             if numbers.insert(key(&name), number).is_some() {
@@ -57,6 +58,11 @@ impl Classes {
     }
 }
 
+fn without_comment(row: &str) -> &str {
+    let row = row.split(" # ").next().unwrap_or(row).trim().trim_end_matches([',', ';']);
+    if row.starts_with('#') || row.starts_with("//") { "" } else { row }
+}
+
 /// Whether a title consists of such words, and has one of `wanted`.
 fn is_title(cell: &str, wanted: &str) -> bool {
     let cell = cell.to_lowercase();
@@ -69,26 +75,43 @@ fn is_title(cell: &str, wanted: &str) -> bool {
 /// The rows, if the first is a header of several columns that has one for the names.
 fn table(rows: &[(usize, &str)]) -> Option<Result<Vec<Row>, String>> {
     let ((_, header), rows) = rows.split_first()?;
-    let delimiter =
-        b"\t;,|".iter().copied().find(|delimiter| header.as_bytes().contains(delimiter))?;
+    // Spaces separate columns only if no name has one.
+    let words = |row: &str| row.split(' ').count();
+    let is_spaced = words(header) > 2 && rows.iter().all(|(_, row)| words(row) == words(header));
+    let delimiter = b"\t;,|".iter().copied().find(|mark| header.as_bytes().contains(mark));
+    let delimiter = delimiter.or(is_spaced.then_some(b' '))?;
     let (titles, first) = (text::cells(header, delimiter), text::cells(rows.first()?.1, delimiter));
     let number_in = |cells: &csv::StringRecord, at| cells.get(at)?.trim().parse::<i64>().ok();
     let columns = || (0..titles.len()).filter(|&at| number_in(&titles, at).is_none());
     let numeric = |wanted| {
         columns().find(|&at| is_title(&titles[at], wanted) && number_in(&first, at).is_some())
     };
-    let name = columns()
-        .find(|&at| is_title(&titles[at], NAME_WORDS) && number_in(&first, at).is_none())?;
+    let names = columns()
+        .filter(|&at| is_title(&titles[at], NAME_WORDS) && number_in(&first, at).is_none());
+    // A category may be a group of classes.
+    let name = names.min_by_key(|&at| is_title(&titles[at], "category categories"))?;
     let untitled =
         || columns().find(|&at| titles[at].is_empty() && number_in(&first, at).is_some());
-    let number = numeric(NUMBER_WORDS).or_else(|| numeric(NAME_WORDS)).or_else(untitled)?;
-    let row = |&(line, row): &(usize, &str)| {
+    let number = numeric(NUMBER_WORDS).or_else(|| numeric(NAME_WORDS)).or_else(untitled);
+    let is_count = |at: usize| COUNT_WORDS.iter().any(|w| titles[at].to_lowercase().contains(w));
+    let doubtful = columns().find(|&at| number_in(&first, at).is_some() && !is_count(at));
+    match (number, doubtful) {
+        // The first row is a class's own, whose name happens to read like a title.
+        (None, _) if columns().count() < titles.len() => return None,
+        (None, Some(at)) => {
+            let text =
+                "may number the classes. If it does, give it the title id; if not, remove it";
+            return Some(Err(format!("the column {:?} {text}", &titles[at])));
+        }
+        _ => {}
+    }
+    let row = |(&(line, row), place): (&(usize, &str), i64)| {
         let cells = text::cells(row, delimiter);
-        let both = number_in(&cells, number).zip(cells.get(name));
+        let both = number.map_or(Some(place), |at| number_in(&cells, at)).zip(cells.get(name));
         both.map(|(number, name)| (line, number, name.into()))
             .ok_or(format!("line {line} lacks its number or its name"))
     };
-    Some(rows.iter().map(row).collect())
+    Some(rows.iter().zip(0..).map(row).collect())
 }
 
 /// The rows of a file whose header, if it has one, says nothing of columns.
@@ -114,7 +137,13 @@ fn untitled(rows: &[(usize, &str)]) -> Result<Vec<Row>, String> {
             return body.iter().map(row).collect();
         }
     }
-    let has_header = rows.first().is_some_and(|(_, row)| is_title(row, NAME_WORDS));
+    // Some tools write the number of classes above their names.
+    let is_count = |row: &str| {
+        number(row) == Some(rows.len() as i64 - 1)
+            && rows[1..].iter().all(|r| number(r.1).is_none())
+    };
+    let has_header =
+        rows.first().is_some_and(|(_, row)| is_title(row, NAME_WORDS) || is_count(row));
     let body = rows.iter().skip(has_header.into());
     Ok(body.zip(0..).map(|(&(line, row), number)| (line, number, row.into())).collect())
 }
@@ -140,12 +169,23 @@ mod tests {
             "id,name\n0,jump\n1,\"air run\"\n",
             "Nummer;Sportart\n2;air run\n1;jump\n",
             "name\tvideos\tclass_id\njump\t30\t0\nair run\t7\t1\n",
+            "Class list\n// Two so far\njump # up\nair run\n",
+            "2\njump\nair run\n",
+            "name,count\njump,30\nair run,10\n",
+            "name,description\njump,up\nair run,along\n",
+            "id name videos\n0 jump 30\n1 air_run 10\n",
+            "id,category,name\n0,sport,jump\n1,sport,air run\n",
             ",label\n0,jump\n1,air run\n",
         ] {
             let classes = Classes::parse(text).unwrap();
             let labels = ["jump", "air run"].map(|name| classes.label_of_name(name));
             assert_eq!(labels, [Some(0), Some(1)], "{text}");
         }
+    }
+
+    #[test]
+    fn a_column_of_unknown_numbers_is_refused() {
+        assert!(Classes::parse("name,code\njump,5\n").is_err_and(|why| why.contains("\"code\"")));
     }
 
     #[test]

@@ -9,9 +9,11 @@ use crate::input::find::names::is_video;
 /// Titles of the column with the paths, the likeliest first, without case and punctuation.
 const PATH_TITLES: &str = "path filepath videopath relativepath filename videofile file video \
     videoname videos clip clipname clippath folder framedir videoid name";
-const LABEL_TITLES: &str = "label labelid labelidx labelindex classid classidx classindex class \
-    labels classname category action actionid activity activityid tag target";
-/// In a table without one of those, a title that holds one of these words.
+/// Titles of a column with the labels' numbers, and of one with numbers or words.
+const LABEL_NUMBER_TITLES: &str = "labelid labelidx labelindex classid classidx classindex \
+    categoryid actionid activityid";
+const LABEL_TITLES: &str = "label class labels classname category action activity tag target";
+/// In a table without one of those, a title that ends in one of these words, as `gt_label` does.
 const LABEL_WORDS: [&str; 5] = ["label", "class", "category", "target", "cls"];
 /// Titles of columns that clearly hold no label.
 const OTHER_TITLES: &str = "split subset set start end timestart timeend starttime endtime duration \
@@ -27,6 +29,8 @@ pub struct TableHeader {
     titles: Vec<String>,
     path: PathColumns,
     label: Option<usize>,
+    /// The column that counts instead of `label` where that has a word.
+    label_number: Option<usize>,
 }
 
 enum PathColumns {
@@ -41,6 +45,15 @@ enum PathColumns {
 
 fn title(cell: &str) -> String {
     cell.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+fn is_in(titles: &str, title: &str) -> bool {
+    titles.split(' ').any(|one| one == title)
+}
+
+fn reads_like_label(title: &str) -> bool {
+    let bare = ["id", "idx", "index", "name"].iter().find_map(|end| title.strip_suffix(end));
+    LABEL_WORDS.iter().any(|word| bare.unwrap_or(title).ends_with(word))
 }
 
 impl TableHeader {
@@ -69,40 +82,60 @@ impl TableHeader {
                 Some(PathColumns::Kinetics { id, start, end: column("timeend")? })
             };
             let path = column(PATH_TITLES).map(PathColumns::One).or_else(kinetics)?;
-            let label = column(LABEL_TITLES);
+            let label_number = column(LABEL_NUMBER_TITLES);
+            let label = column(LABEL_TITLES).or(label_number);
             // Spaces separate `path label`, but also the words of a comment or a sentence.
             let is_plain = delimiter == b' ';
-            if (is_plain && label.is_none() && titles.len() > 1) || (!is_plain && titles.len() < 2)
-            {
+            let is_sentence =
+                label.is_none() && !titles[1..].iter().all(|t| is_in(OTHER_TITLES, t));
+            if (is_plain && is_sentence) || (!is_plain && titles.len() < 2) {
                 return None;
             }
-            let is_label = |title: &String| LABEL_WORDS.iter().any(|word| title.contains(word));
-            let mut likely = (0..titles.len()).filter(|&at| is_label(&titles[at]));
+            let mut likely = (0..titles.len()).filter(|&at| reads_like_label(&titles[at]));
             let label = label.or_else(|| likely.next().filter(|_| likely.next().is_none()));
-            Some(Self { line, delimiter: (!is_plain).then_some(delimiter), titles, path, label })
+            let delimiter = (!is_plain).then_some(delimiter);
+            Some(Self { line, delimiter, titles, path, label, label_number })
         })
     }
 
     pub fn label_column(&self) -> LabelColumn {
         let is_known = |title: &&str| {
-            title.is_empty()
-                || [PATH_TITLES, OTHER_TITLES]
-                    .iter()
-                    .any(|all| all.split(' ').any(|one| one == *title))
+            title.is_empty() || is_in(PATH_TITLES, title) || is_in(OTHER_TITLES, title)
         };
         let unknown: Vec<_> =
             self.titles.iter().map(String::as_str).filter(|title| !is_known(title)).collect();
         match (self.delimiter, self.label) {
-            (None, _) if self.titles.len() != 2 => LabelColumn::Untitled,
+            (None, _) if self.titles.len() != 2 && !self.has_spaced_columns() => {
+                LabelColumn::Untitled
+            }
             (_, None) if !unknown.is_empty() => LabelColumn::Doubtful(unknown.join(", ")),
             _ => LabelColumn::Known,
         }
     }
 
+    /// Whether the header is like `path frames label`: it titles each word that follows a path.
+    fn has_spaced_columns(&self) -> bool {
+        let is_other = |at: usize| is_in(OTHER_TITLES, &self.titles[at]);
+        (1..self.titles.len()).any(is_other)
+            && (1..self.titles.len()).all(|at| is_other(at) || self.label == Some(at))
+    }
+
+    /// The label among the `words` that follow a path under such a header. It may be several words.
+    fn spaced_label(&self, words: &str) -> Option<String> {
+        let (words, column): (Vec<_>, _) = (words.split_whitespace().collect(), self.label?);
+        let end = words.len().checked_sub(self.titles.len() - 1 - column)?;
+        Some(words.get(column - 1..end).filter(|own| !own.is_empty()).unwrap_or(&words).join(" "))
+    }
+
     pub fn entries(&self, text: &str, locate: Locate) -> Result<Vec<ListEntry>, String> {
         let Some(delimiter) = self.delimiter else {
             let rows = lines(text).skip(self.line);
-            return rows.filter_map(|(row, n)| plain::entry(n, row, locate).transpose()).collect();
+            let entries = rows.filter_map(|(row, n)| plain::entry(n, row, locate).transpose());
+            let relabel = |entry: ListEntry| match (&entry.label, self.has_spaced_columns()) {
+                (Some(words), true) => ListEntry { label: self.spaced_label(words), ..entry },
+                _ => entry,
+            };
+            return entries.map(|entry| entry.map(relabel)).collect();
         };
         let start: usize = lines(text).take(self.line).map(|(line, _)| line.len() + 1).sum();
         let body = text.get(start..).unwrap_or_default();
@@ -139,8 +172,16 @@ impl TableHeader {
         let label = self.label.map(cell).unwrap_or_default();
         match self.path {
             PathColumns::One(column) => {
+                let is_word = label.parse::<f64>().is_err();
+                let mut label =
+                    self.label_number.filter(|_| is_word).map_or(label, cell).to_owned();
+                // Cells beyond the titles may be further labels, which must not be dropped.
+                if self.label == Some(self.titles.len() - 1) {
+                    let further = (self.titles.len()..cells.len()).map(cell);
+                    label.extend(further.filter(|cell| !cell.is_empty()).flat_map(|c| [",", c]));
+                }
                 let path = cell(column);
-                let entry = (!path.is_empty()).then(|| ListEntry::new(line, path, label, locate));
+                let entry = (!path.is_empty()).then(|| ListEntry::new(line, path, &label, locate));
                 if entry.as_ref().is_some_and(|entry| entry.found.is_some()) {
                     return Ok(entry);
                 }
