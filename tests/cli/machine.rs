@@ -91,9 +91,9 @@ fn a_driver_error_of_any_number_gets_a_message() {
     assert!(compile.arg(scratch.path("libcuda.so")).status().unwrap().success());
     let run = |code: u32, line: &str| {
         let mut command = scratch.command(line);
-        Outcome::of(
-            command.env("LD_LIBRARY_PATH", scratch.path("")).env("DRIVER_CODE", code.to_string()),
-        )
+        let others = std::env::var("LD_LIBRARY_PATH").unwrap_or_default();
+        command.env("LD_LIBRARY_PATH", format!("{}:{others}", scratch.path("").display()));
+        Outcome::of(command.env("DRIVER_CODE", code.to_string()))
     };
     for (code, text) in [
         (46, "The GPU is busy"),
