@@ -20,7 +20,7 @@ RUN scripts/release.sh tarball \
 FROM ${BASE_IMAGE}
 COPY --from=build /release /usr/local
 # NVIDIA's runtime mounts the host's driver, which is all that the program needs of CUDA.
-ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility,video
 # The driver keeps compiled kernels here. With --user there is no home folder.
 ENV CUDA_CACHE_PATH=/tmp/cuda-cache
 WORKDIR /data

@@ -32,6 +32,9 @@ spec:
             - --device=cuda
             - --shard=$(JOB_COMPLETION_INDEX)/16
             - --report=reports/$(JOB_COMPLETION_INDEX).jsonl
+          env:
+            # Without `video`, the GPU's video decoders cannot be used.
+            - { name: NVIDIA_DRIVER_CAPABILITIES, value: "compute,utility,video" }
           workingDir: /data
           resources:
             limits: { nvidia.com/gpu: 1, cpu: 16, memory: 4Gi }

@@ -50,3 +50,15 @@ KERNEL quantise_flow(const QuantiseFlow args) {
     args.planes.at(2 * pair, x, y) = quantise(motion.x, args.bound);
     args.planes.at(2 * pair + 1, x, y) = quantise(motion.y, args.bound);
 }
+
+// Copies the frames that are on the GPU already into their places in a batch.
+struct GatherFrames {
+    const unsigned char *const *sources;  // null for a frame that was uploaded
+    Stack<unsigned char> frames;
+};
+
+KERNEL gather_frames(const GatherFrames args) {
+    const int x = pixel_x(), y = pixel_y(), frame = image_index();
+    if (x >= args.frames.width || y >= args.frames.height || !args.sources[frame]) return;
+    args.frames.at(frame, x, y) = args.sources[frame][y * args.frames.width + x];
+}

@@ -1,5 +1,6 @@
 //! Times each stage of a job alone, with all the threads that it has in a run.
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::Instant;
 
@@ -7,8 +8,9 @@ use serde::Serialize;
 
 use crate::engines::Engines;
 use crate::error::{Error, Result, VideoError};
-use crate::flow::{Cancel, Field, Method, Pair, Size};
+use crate::flow::{Cancel, Field, Method, Pair, PlacedPair, Size};
 use crate::input::find::Video;
+use crate::input::nvdec::{self, GpuDecoders, MAX_SESSIONS, Outlook};
 use crate::input::{self, Clip};
 use crate::job::Job;
 use crate::output::coding::Encoded;
@@ -27,6 +29,8 @@ const MIN_SECONDS: f64 = 0.5;
 pub struct Bench {
     pub algorithm: String,
     pub device: String,
+    /// The names of the decoders that were used, joined by `+`.
+    pub decoder: String,
     pub size: Size,
     pub threads: usize,
     /// The pairs whose flow was timed, with the repeats, and the time that took.
@@ -54,18 +58,18 @@ pub fn bench(job: &Job, method: Method, repeat: Option<usize>, stop: &Cancel) ->
 
     let (timed_pairs, seconds, gpu_use, fields) = time_flow(job, &engines, &pairs, repeat, stop)?;
     let flow = seconds / timed_pairs as f64;
-    let decode = seconds_each(threads, stop, |turn| {
-        let video = &videos[turn % videos.len()];
-        let count = open(job, video)?.samples(stop).try_fold(0, |n, sample| sample.map(|_| n + 1));
-        Ok(count.map_err(VideoError::reading(&video.path))?)
-    })?;
+    let notices = Mutex::new(engines.notices().to_vec());
+    let (decode, decoders) = time_decoding(job, &engines, videos, &notices, stop)?;
     let encode = seconds_each(threads, stop, |_| Ok(encode_all(job, &fields)?.len()))?;
     let disk = time_disk(job, size, &encode_all(job, &fields)?, stop)?;
 
-    let (estimate, limit) = estimate(Stages { decode, flow, encode, disk }, engines.gpus > 0);
+    let stages = Stages { decode, flow, encode, disk };
+    let (estimate, limit) =
+        estimate(stages, !engines.gpus.is_empty(), decoders.contains(nvdec::NAME));
     Ok(Bench {
         algorithm: method.to_string(),
         device: engines.device().into(),
+        decoder: Vec::from_iter(decoders).join("+"),
         size,
         threads,
         pairs: timed_pairs,
@@ -79,21 +83,61 @@ pub fn bench(job: &Job, method: Method, repeat: Option<usize>, stop: &Cancel) ->
         estimate,
         limit,
         gpu_use,
-        notices: engines.notices().to_vec(),
+        notices: lock(&notices).clone(),
     })
 }
 
 /// A run's pairs per second and its limit, from each stage's seconds per pair. A GPU works beside
-/// the other stages, so it limits a run only if it is slower than all of them together.
-fn estimate(stages: Stages, on_gpu: bool) -> (f64, &'static str) {
-    let host = stages.decode + stages.encode + stages.disk;
-    if !on_gpu {
-        ((host + stages.flow).recip(), stages.limit())
-    } else if stages.flow >= host {
-        (stages.flow.recip(), stages.limit())
-    } else {
-        (host.recip(), Stages { flow: 0.0, ..stages }.limit())
+/// the other stages, so it limits a run only if it is slower than all of them together. So do its
+/// video decoders.
+fn estimate(stages: Stages, on_gpu: bool, decodes_on_gpu: bool) -> (f64, &'static str) {
+    let beside =
+        |is_beside: bool, seconds: f64| if is_beside { (0.0, seconds) } else { (seconds, 0.0) };
+    let ((decode, gpu_decode), (flow, gpu_flow)) =
+        (beside(decodes_on_gpu, stages.decode), beside(on_gpu, stages.flow));
+    let (host, gpu) = (decode + flow + stages.encode + stages.disk, gpu_decode.max(gpu_flow));
+    match gpu >= host {
+        true => (gpu.recip(), stages.limit()),
+        false => (host.recip(), Stages { decode, flow, ..stages }.limit()),
     }
+}
+
+/// The seconds per pair with the decoders that a run over many such videos would use, and their names.
+fn time_decoding(
+    job: &Job,
+    engines: &Engines,
+    videos: &[Video],
+    notices: &Mutex<Vec<String>>,
+    stop: &Cancel,
+) -> Result<(f64, BTreeSet<&'static str>)> {
+    let (threads, names) = (job.resources.thread_count(), Mutex::new(BTreeSet::new()));
+    let decoders = GpuDecoders::new(threads, |text| lock(notices).push(text));
+    decoders.set_gpus(engines.gpus.clone());
+    let decode = |turn: usize, may_use_gpu: bool| {
+        let (video, mut seat) =
+            (&videos[turn % videos.len()], decoders.seat(stop).ok_or(Error::Interrupted)?);
+        let (mut clip, outlook) =
+            (open(job, video)?, || Outlook { videos_left: usize::MAX, cpu_threads: 1 });
+        let moved = may_use_gpu.then(|| decoders.offer(&mut clip, &mut seat, outlook, stop));
+        let is_on_gpu = moved.transpose().map_err(VideoError::reading(&video.path))? == Some(true);
+        let count = clip.samples(stop).try_fold(0, |count, sample| sample.map(|_| count + 1));
+        match count {
+            Err(_) if is_on_gpu => Ok(None),
+            count => {
+                lock(&names).insert(clip.into_summary().decoder);
+                Result::<_>::Ok(Some(count.map_err(VideoError::reading(&video.path))?))
+            }
+        }
+    };
+    let work = |turn| {
+        decode(turn, true)?.map_or_else(|| decode(turn, false).map(Option::unwrap_or_default), Ok)
+    };
+    let mut seconds = seconds_each(threads, stop, work)?;
+    // The first round has also created the GPU's decoders, which a long run does only once.
+    for _ in 0..2 * usize::from(decoders.most_at_once() > 0) {
+        seconds = seconds_each(threads + MAX_SESSIONS, stop, work)?;
+    }
+    Ok((seconds, lock(&names).clone()))
 }
 
 fn open(job: &Job, video: &Video) -> Result<Clip, VideoError> {
@@ -109,7 +153,8 @@ fn load<'a>(job: &Job, videos: &'a [Video], stop: &Cancel) -> Result<(&'a [Video
         let mut clip = open(job, video)?;
         let most = (frame_bytes / clip.size().area()).max(1);
         for sample in clip.samples(stop).take(most - pairs.len()) {
-            pairs.extend(sample.map_err(VideoError::reading(&video.path))?.pair);
+            let pair = sample.map_err(VideoError::reading(&video.path))?.pair;
+            pairs.extend(PlacedPair::all_to_host(pair.as_slice())?);
         }
         stop.check()?;
         if pairs.len() == most {
@@ -202,9 +247,11 @@ mod tests {
     #[test]
     fn a_gpu_is_the_limit_only_if_it_is_slower_than_the_whole_host() {
         let stages = |flow| Stages { decode: 1.0, flow, encode: 2.0, disk: 1.0 };
-        assert_eq!(estimate(stages(3.0), true), (0.25, "encode"));
-        assert_eq!(estimate(stages(5.0), true), (0.2, "flow"));
-        assert_eq!(estimate(stages(4.0), false), (0.125, "flow"));
-        assert_eq!(estimate(stages(1.0), false), (0.2, "encode"));
+        assert_eq!(estimate(stages(3.0), true, false), (0.25, "encode"));
+        assert_eq!(estimate(stages(5.0), true, false), (0.2, "flow"));
+        assert_eq!(estimate(stages(4.0), false, false), (0.125, "flow"));
+        assert_eq!(estimate(stages(1.0), false, false), (0.2, "encode"));
+        assert_eq!(estimate(Stages { decode: 4.0, ..stages(1.0) }, true, true), (0.25, "decode"));
+        assert_eq!(estimate(stages(1.0), true, true), (1.0 / 3.0, "encode"));
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::error::{Error, Result};
 use crate::flow::cpu::CpuEngine;
-use crate::flow::cuda::{self, CudaError, Gpu, GpuInfo, GpuOptions};
+use crate::flow::cuda::{self, CudaError, Gpu, GpuOptions};
 use crate::flow::{Cancel, Device, Engine, Method, Params, Size, WarpedEngine};
 use crate::resources::Resources;
 use crate::simd::SimdLevel;
@@ -17,7 +17,7 @@ use crate::text::counted;
 pub struct Engines {
     pub(crate) all: Vec<SharedEngine>,
     device: String,
-    pub(crate) gpus: usize,
+    pub(crate) gpus: Vec<Arc<Gpu>>,
     threads: usize,
     notices: Vec<String>,
 }
@@ -25,7 +25,7 @@ pub struct Engines {
 /// An engine, which a run locks for one batch at a time.
 pub type SharedEngine = Arc<Mutex<Box<dyn Engine>>>;
 
-type OpenGpu = (GpuInfo, Vec<Box<dyn Engine>>);
+type OpenGpu = (Arc<Gpu>, Vec<Box<dyn Engine>>);
 
 impl Engines {
     /// Engines for `method`, or for plain [`Params`], on the devices of `resources`. `cancel` ends
@@ -35,7 +35,7 @@ impl Engines {
         params.validate().map_err(|error| Error::Usage(error.to_string()))?;
         let (gpus, notices) = choose_gpus(params, resources)?;
         cancel.check()?;
-        let count = gpus.len();
+        let open = gpus.iter().map(|(gpu, _)| Arc::clone(gpu)).collect();
         let (device, engines) = if gpus.is_empty() {
             let simd = SimdLevel::selected().map_err(Error::Usage)?;
             let engines = (0..threads).map(|_| Box::new(CpuEngine::new(params, simd)) as _);
@@ -46,7 +46,7 @@ impl Engines {
         let each = NonZeroUsize::new(threads.div_ceil(engines.len())).unwrap_or(NonZeroUsize::MIN);
         let wrap = |plain| if warp { Box::new(WarpedEngine::new(plain, each)) } else { plain };
         let all = engines.into_iter().map(wrap).map(Mutex::new).map(Arc::new).collect();
-        Ok(Self { all, device, gpus: count, threads, notices })
+        Ok(Self { all, device, gpus: open, threads, notices })
     }
 
     /// The devices in words, such as `cuda:0 (NVIDIA H100)`.
@@ -77,7 +77,7 @@ impl Engines {
     /// How many threads it takes to copy these engines' fields as fast as they come. One thread
     /// copies a few GB/s, and a GPU can deliver 20.
     pub(crate) fn copy_threads(&self) -> usize {
-        (8 * self.gpus).clamp(1, self.threads)
+        (8 * self.gpus.len()).clamp(1, self.threads)
     }
 }
 
@@ -87,7 +87,7 @@ fn choose_gpus(params: Params, resources: &Resources) -> Result<(Vec<OpenGpu>, V
     let open = |ordinal, sharers: usize| {
         let memory = resources.gpu_memory.map(|bytes| bytes / sharers);
         let gpu = Gpu::open(ordinal, GpuOptions { memory, ..GpuOptions::default() })?;
-        Ok((gpu.info().clone(), gpu.engines(params)?))
+        gpu.engines(params).map(|engines| (Arc::new(gpu), engines))
     };
     let open_all = |ordinals: &[usize]| {
         let sharers = |ordinal| ordinals.iter().filter(|&&other| other == ordinal).count();
@@ -127,8 +127,8 @@ fn choose_gpus(params: Params, resources: &Resources) -> Result<(Vec<OpenGpu>, V
 }
 
 fn describe(gpus: &[OpenGpu]) -> String {
-    let ordinals: Vec<_> = gpus.iter().map(|(gpu, _)| gpu.ordinal.to_string()).collect();
-    let mut names: Vec<_> = gpus.iter().map(|(gpu, _)| gpu.name.as_str()).collect();
+    let ordinals: Vec<_> = gpus.iter().map(|(gpu, _)| gpu.info().ordinal.to_string()).collect();
+    let mut names: Vec<_> = gpus.iter().map(|(gpu, _)| gpu.info().name.as_str()).collect();
     names.dedup();
     format!("cuda:{} ({})", ordinals.join(","), names.join(", "))
 }

@@ -133,7 +133,7 @@ impl Job {
             None => [60, 40, 0],
             // Warped flow holds a batch of float flow between its two passes.
             Some(method) if shrinks && method.warp => [40, 20, 40],
-            Some(_) if shrinks => [55, 28, 17],
+            Some(_) if shrinks => [63, 27, 10],
             Some(_) => [25, 25, 50],
         };
         let field = settings.flow.map_or(0, |_| 1 + settings.field_kind().bytes_per_pixel());

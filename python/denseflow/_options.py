@@ -28,7 +28,7 @@ class FrameOptions(TypedDict, total=False):
     fps: float | str | None
     size: tuple[int, int] | None
     short_side: int | None
-    decoder: Literal["auto", "ffmpeg", "opencv"]
+    decoder: Literal["auto", "ffmpeg", "nvdec", "opencv"]
     salvage: bool
     levels: tuple[int, int] | None
 

@@ -23,7 +23,7 @@ class VideoReport:
     seconds: float
     warnings: list[str]
     error: str | None
-    decoder: Literal["ffmpeg", "opencv", "images"] | None = None
+    decoder: Literal["ffmpeg", "nvdec", "opencv", "images"] | None = None
     salvaged: bool = False
     levels: tuple[int, int] | None = None
     reason: str | None = None

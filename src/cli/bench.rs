@@ -74,7 +74,7 @@ fn print(bench: &Bench) -> Result<(), Error> {
     let pairs = counted(bench.pairs, "pair");
     console::print_line(format_args!("{algorithm} at {size} on {device}, {pairs}"))?;
     for (name, rate, remark) in [
-        ("decode", rates.decode, String::new()),
+        ("decode", rates.decode, format!("  ({})", bench.decoder)),
         ("flow", rates.flow, "  (without decoding or writing)".into()),
         ("encode", rates.encode, String::new()),
         ("disk", rates.disk, String::new()),

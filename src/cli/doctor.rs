@@ -1,10 +1,13 @@
 //! `denseflow doctor`: what this machine has, and whether it computes the right flow.
 
+use std::sync::Arc;
+
 use super::Exit;
 use super::console::print_line;
 use crate::flow::cuda::{self, Gpu, GpuInfo, GpuOptions};
 use crate::flow::self_test::{self, KernelCheck};
 use crate::input::ffmpeg;
+use crate::input::nvdec::self_test::{self as decoder_test, DecoderCheck};
 use crate::simd::SimdLevel;
 use crate::text::counted;
 use crate::{Error, Resources};
@@ -51,9 +54,28 @@ fn check_gpu(info: &GpuInfo) -> Result<bool, Error> {
     let GpuInfo { multiprocessors, memory, .. } = info;
     print_line(format_args!("{info}: {multiprocessors} multiprocessors, {} MiB", memory >> 20))?;
     match Gpu::open(info.ordinal, GpuOptions::default()) {
-        Ok(gpu) => print_checks(&gpu.self_test()),
+        Ok(gpu) => Ok(print_checks(&gpu.self_test())? & check_gpu_decoders(&Arc::new(gpu))?),
         Err(error) => print_line(format_args!("  FAILED  {error}")).map(|()| false),
     }
+}
+
+/// Returns whether all that the GPU has give the CPU's frames.
+fn check_gpu_decoders(gpu: &Arc<Gpu>) -> Result<bool, Error> {
+    let checks = match decoder_test::check(gpu) {
+        Ok(checks) => checks,
+        Err(why) => {
+            return print_line(format_args!("  absent  video decoders: {why}")).map(|()| true);
+        }
+    };
+    for (codec, check) in &checks {
+        let (verdict, detail) = match check {
+            DecoderCheck::Same(pairs) => ("ok", format!("{pairs} pairs have the CPU's bytes")),
+            DecoderCheck::Absent(why) => ("absent", why.clone()),
+            DecoderCheck::Failed(why) => ("FAILED", format!("{why}. Use --decoder ffmpeg")),
+        };
+        print_line(format_args!("  {verdict:<7} {codec} decoder: {detail}"))?;
+    }
+    Ok(!checks.iter().any(|(_, check)| matches!(check, DecoderCheck::Failed(_))))
 }
 
 /// Returns whether all have passed.

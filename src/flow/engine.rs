@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Field, FieldKind, Flow, FlowError, Frame, Result, Size};
+use super::{Field, FieldKind, Flow, FlowError, Frame, PlacedPair, Result, Size};
 
 /// Two frames of one size. Pairs that share a frame should share its `Arc`: engines then prepare
 /// that frame once.
@@ -44,6 +44,22 @@ pub trait Engine: Send {
     /// is cancelled, the call soon fails with [`FlowError::Cancelled`]; the engine stays usable.
     fn compute(&mut self, pairs: &[Pair], kind: FieldKind, cancel: &Cancel) -> Result<Vec<Field>>;
 
+    /// The same for frames that may be on a GPU. If the engine has a [`gpu`](Self::gpu), it must be
+    /// that one.
+    fn compute_placed(
+        &mut self,
+        pairs: &[PlacedPair],
+        kind: FieldKind,
+        cancel: &Cancel,
+    ) -> Result<Vec<Field>> {
+        self.compute(&PlacedPair::all_to_host(pairs)?, kind, cancel)
+    }
+
+    /// The number of the GPU whose frames the engine reads where they are, if it does.
+    fn gpu(&self) -> Option<usize> {
+        None
+    }
+
     /// How many pairs of this size a call needs for full speed.
     fn batch_size(&self, size: Size) -> usize;
 
@@ -69,7 +85,10 @@ pub trait Engine: Send {
 
 /// The size that all frames of `pairs` share, or `None` if there are no pairs.
 pub(crate) fn common_size(pairs: &[Pair]) -> Result<Option<Size>> {
-    let mut sizes = pairs.iter().flat_map(|pair| [pair.a.size(), pair.b.size()]);
+    one_size(pairs.iter().flat_map(|pair| [pair.a.size(), pair.b.size()]))
+}
+
+pub(super) fn one_size(mut sizes: impl Iterator<Item = Size>) -> Result<Option<Size>> {
     let Some(first) = sizes.next() else {
         return Ok(None);
     };

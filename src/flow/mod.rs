@@ -12,6 +12,7 @@ mod error;
 mod field;
 mod filters;
 mod params;
+mod placed;
 mod plane;
 #[doc(hidden)]
 pub mod reference;
@@ -31,5 +32,7 @@ pub use params::{
     BroxParams, FarnebackParams, Method, ParamError, Params, Pyramid, Setting, SkipOutside,
     Tvl1Params, Window,
 };
+#[doc(hidden)]
+pub use placed::{PlacedFrame, PlacedPair};
 pub use plane::{Frame, Plane, Size};
 pub(crate) use warped::WarpedEngine;

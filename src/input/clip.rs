@@ -7,8 +7,10 @@ use std::sync::Arc;
 use super::decoder::{self, Decoder, DecoderChoice, OpenError, Request};
 use super::find::InputKind;
 use super::frame_rate::RateConverter;
+use super::nvdec::GpuSource;
 use super::{Frames, InputError, Levels, Result, Wanted};
-use crate::flow::{Cancel, Frame, Pair, Size};
+use crate::flow::cuda::video::Refusal;
+use crate::flow::{Cancel, Frame, PlacedFrame, PlacedPair, Size};
 use crate::fork::delay_forks;
 use crate::picture::Picture;
 use crate::sampling::Sampling;
@@ -45,7 +47,7 @@ impl ClipOptions {
 
 /// What becomes one number in the output.
 pub struct Sample {
-    pub pair: Option<Pair>,
+    pub pair: Option<PlacedPair>,
     /// The pair's later frame, or the frame itself where there are no pairs.
     pub colour: Option<Picture>,
 }
@@ -67,7 +69,7 @@ pub struct Clip {
     rate_converter: Option<RateConverter>,
     options: ClipOptions,
     /// The earlier frames of the pairs whose later frames are still to come.
-    waiting: VecDeque<Arc<Frame>>,
+    waiting: VecDeque<PlacedFrame>,
     summary: ClipSummary,
     has_ended: bool,
 }
@@ -95,6 +97,26 @@ impl Clip {
     pub fn open_alone(path: &Path, options: &ClipOptions) -> Result<Self> {
         let clip = Self::open(path, &mut Request::unlimited(options));
         clip.map_err(|error| InputError::Unusable(error.to_string()))
+    }
+
+    pub fn options(&self) -> &ClipOptions {
+        &self.options
+    }
+
+    /// The number of threads on which it is decoded.
+    pub fn threads(&self) -> usize {
+        self.decoder.threads()
+    }
+
+    pub(super) fn gpu_source(&self) -> Result<GpuSource, Refusal> {
+        let _forks = delay_forks();
+        self.decoder.gpu_source(&self.options)
+    }
+
+    /// Changes the decoder for one that gives the same frames, before the first sample.
+    pub(super) fn replace_decoder(&mut self, decoder: Box<dyn Decoder>) {
+        self.summary.decoder = decoder.info().decoder;
+        self.decoder = decoder;
     }
 
     /// The size of every frame that comes out.
@@ -136,10 +158,15 @@ impl Clip {
                 if !is_needed {
                     continue;
                 }
-                let wanted = self.options.wanted;
-                let wanted = Wanted { colour: wanted.colour && is_last, ..wanted };
-                let Frames { grey, colour } = self.decoder.convert(wanted)?;
-                let pair = wanted.grey.then(|| self.pair(grey, is_first, is_last)).flatten();
+                let (wanted, placed) = (self.options.wanted, self.decoder.placed_grey());
+                let missing = Wanted {
+                    grey: wanted.grey && placed.is_none(),
+                    colour: wanted.colour && is_last,
+                };
+                let Frames { grey, colour } = self.decoder.convert(missing)?;
+                let on_host = || PlacedFrame::Host(Arc::new(Frame::new(self.size(), grey)));
+                let frame = wanted.grey.then(|| placed.unwrap_or_else(on_host));
+                let pair = frame.and_then(|frame| self.pair(frame, is_first, is_last));
                 if is_last {
                     return Ok(Some(Sample { pair, colour }));
                 }
@@ -163,15 +190,14 @@ impl Clip {
     }
 
     /// Keeps the frame if it is the first of a pair, and returns the pair of which it is the last.
-    fn pair(&mut self, grey: Vec<u8>, is_first: bool, is_last: bool) -> Option<Pair> {
-        let frame = Arc::new(Frame::new(self.size(), grey));
+    fn pair(&mut self, frame: PlacedFrame, is_first: bool, is_last: bool) -> Option<PlacedPair> {
         let earlier = if is_last { self.waiting.pop_front() } else { None };
         if is_first {
-            self.waiting.push_back(Arc::clone(&frame));
+            self.waiting.push_back(frame.clone());
         }
         earlier.map(|earlier| match self.options.sampling.step > 0 {
-            true => Pair { a: earlier, b: frame },
-            false => Pair { a: frame, b: earlier },
+            true => PlacedPair([earlier, frame]),
+            false => PlacedPair([frame, earlier]),
         })
     }
 

@@ -39,6 +39,11 @@ pub struct Frames {
 }
 
 impl Frames {
+    pub fn equals(&self, other: &Self) -> bool {
+        let colour = |frames: &Self| frames.colour.as_ref().map(|picture| picture.to_rgb().ok());
+        self.grey == other.grey && colour(self) == colour(other)
+    }
+
     /// A copy of the `wanted` frames.
     pub fn copy(&self, wanted: Wanted) -> opencv::Result<Self> {
         let colour = self.colour.as_ref().filter(|_| wanted.colour);
@@ -52,7 +57,7 @@ impl Frames {
 /// Makes frames of one size from upright pictures of any size, in BGR or 16-bit grey.
 pub struct FrameConverter {
     size: Size,
-    colour_first: bool,
+    pub colour_first: bool,
     /// The stored values that become black and white, unless the whole range is used.
     pub levels: Option<Levels>,
     /// With `colour_first`, the resized picture before it turns grey.

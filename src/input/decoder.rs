@@ -5,9 +5,11 @@ use std::path::Path;
 use super::find::{InputKind, Pattern, frames_in};
 use super::images::ImageDecoder;
 use super::levels::Histogram;
+use super::nvdec::GpuSource;
 use super::{ClipOptions, ffmpeg, opencv};
 use super::{FrameConverter, Frames, InputError, Levels, Result, Wanted};
-use crate::flow::{Cancel, Size};
+use crate::flow::cuda::video::Refusal;
+use crate::flow::{Cancel, PlacedFrame, Size};
 use crate::limits::checked;
 
 /// Gives one video's pictures in order, as upright frames of the wanted size.
@@ -26,6 +28,21 @@ pub trait Decoder: Send {
 
     /// The `wanted` frames of the kept picture.
     fn convert(&mut self, wanted: Wanted) -> Result<Frames>;
+
+    /// The kept picture's grey frame, if the decoder has made it on a GPU.
+    fn placed_grey(&self) -> Option<PlacedFrame> {
+        None
+    }
+
+    /// What a GPU's decoder needs to take this one's place, before the first [`advance`](Self::advance).
+    fn gpu_source(&self, _: &ClipOptions) -> Result<GpuSource, Refusal> {
+        Err("it is not a video file".into())
+    }
+
+    /// The number of threads on which it decodes.
+    fn threads(&self) -> usize {
+        1
+    }
 
     /// The first damage that was passed over under `--salvage`, as [`salvage`] has worded it.
     fn damage(&self) -> Option<&str>;
@@ -98,24 +115,30 @@ pub const DEFAULT_FPS: f64 = 25.0;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum DecoderChoice {
-    /// FFmpeg for a video file, and OpenCV for a numbered pattern such as frames/%05d.jpg
+    /// FFmpeg and the GPU's decoders for video files, each where it is faster, and OpenCV for a
+    /// numbered pattern such as frames/%05d.jpg
     #[default]
     Auto,
     /// FFmpeg's libraries, for video files only
     Ffmpeg,
     /// OpenCV's VideoCapture, as in the older tools
     Opencv,
+    /// The GPU's decoders, for H.264, HEVC, VP9 and AV1
+    Nvdec,
 }
 
-/// Opens the video at `path` with the decoder that suits it and the user's choice.
+/// Opens the video at `path` on the CPU, with the decoder that suits it and the user's choice. A GPU's
+/// decoder takes over only afterwards, through [`GpuDecoders`](super::nvdec::GpuDecoders).
 pub fn open(path: &Path, request: &mut Request) -> Result<Box<dyn Decoder>, OpenError> {
     Ok(match (request.options.decoder, Pattern::of(path)) {
         _ if request.options.kind == InputKind::Images => {
             Box::new(ImageDecoder::open(frames_in(path)?, request)?)
         }
-        (DecoderChoice::Auto | DecoderChoice::Ffmpeg, None) => ffmpeg::open(path, request)?,
+        (DecoderChoice::Auto | DecoderChoice::Ffmpeg | DecoderChoice::Nvdec, None) => {
+            ffmpeg::open(path, request)?
+        }
         (DecoderChoice::Opencv, None) => Box::new(opencv::FileCapture::open(path, request)?),
-        (DecoderChoice::Ffmpeg, Some(_)) => {
+        (DecoderChoice::Ffmpeg | DecoderChoice::Nvdec, Some(_)) => {
             Err(InputError::unusable("a pattern needs --decoder auto or opencv"))?
         }
         (_, Some(pattern)) => Box::new(opencv::open_pattern(&pattern, request)?),

@@ -10,6 +10,7 @@ pub(crate) mod find;
 mod frame_rate;
 mod images;
 mod levels;
+pub(crate) mod nvdec;
 mod opencv;
 mod orientation;
 

@@ -59,6 +59,12 @@ impl Picture {
         Ok(Self(bgr))
     }
 
+    /// A copy of rows without padding.
+    pub fn from_bgr(Size { width, height }: Size, bytes: &[u8]) -> opencv::Result<Self> {
+        let view = Mat::new_rows_cols_with_bytes::<Vec3b>(height as i32, width as i32, bytes)?;
+        view.try_clone().map(Self)
+    }
+
     pub fn size(&self) -> Size {
         size_of_mat(&self.0)
     }

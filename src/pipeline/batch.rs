@@ -29,12 +29,13 @@ impl<S: Sink> Batcher<S> {
         Self { input, waiting: Mutex::default() }
     }
 
-    /// Waits for a batch with the size of the oldest chunk. `accept` says how many samples of that
-    /// size the engine wants, or that it has no memory for any now. There is no batch after the
-    /// decoders' last chunk, or once `stop` was used.
+    /// Waits for a batch with the size of the oldest chunk. An engine with a `gpu` gets no frames that are
+    /// on another. `accept` says how many samples of that size the engine wants, or that it has no memory
+    /// for any now. There is no batch after the decoders' last chunk, or once `stop` was used.
     pub fn take(
         &self,
         stop: &Cancel,
+        gpu: Option<usize>,
         mut accept: impl FnMut(Size) -> Option<usize>,
     ) -> Option<Chunks<S>> {
         while !stop.is_cancelled() {
@@ -43,26 +44,40 @@ impl<S: Sink> Batcher<S> {
                 // The decoders drop their senders when they end, also after a stop.
                 waiting.push_back(self.input.recv().ok()?);
             }
-            if let Some(wanted) = accept(waiting[0].video.size()) {
-                return Some(self.gather(&mut waiting, wanted));
+            let is_near =
+                |chunk: &DecodedChunk<S>| gpu.zip(chunk.gpu()).is_none_or(|(a, b)| a == b);
+            if !waiting.iter().any(is_near) {
+                let room = CHANNEL_CHUNKS.saturating_sub(waiting.len());
+                waiting.extend(self.input.try_iter().take(room));
             }
-            // The chunk is left to the engines that have the memory.
+            if let Some(first) = waiting.iter().position(is_near)
+                && let Some(wanted) = accept(waiting[first].video.size())
+            {
+                return Some(self.gather(&mut waiting, first, wanted, is_near));
+            }
+            // The chunks are left to the engines that have their frames and the memory.
             drop(waiting);
             std::thread::sleep(TICK / 10);
         }
         None
     }
 
-    fn gather(&self, waiting: &mut Chunks<S>, mut wanted: usize) -> Chunks<S> {
-        let (size, deadline) = (waiting[0].video.size(), waiting[0].decoded_at + LINGER);
-        let (mut batch, mut index) = (Chunks::new(), 0);
+    fn gather(
+        &self,
+        waiting: &mut Chunks<S>,
+        mut index: usize,
+        mut wanted: usize,
+        is_near: impl Fn(&DecodedChunk<S>) -> bool,
+    ) -> Chunks<S> {
+        let (size, deadline) = (waiting[index].video.size(), waiting[index].decoded_at + LINGER);
+        let mut batch = Chunks::new();
         while wanted > 0 {
             if index == waiting.len() && index < CHANNEL_CHUNKS {
                 waiting.extend(self.input.recv_deadline(deadline));
             }
             match waiting.get_mut(index) {
                 None => break,
-                Some(chunk) if chunk.video.size() != size => index += 1,
+                Some(chunk) if chunk.video.size() != size || !is_near(chunk) => index += 1,
                 Some(chunk) if chunk.samples.len() > wanted => {
                     batch.push_back(chunk.split_front(std::mem::take(&mut wanted)));
                 }

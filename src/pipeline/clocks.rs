@@ -80,19 +80,20 @@ pub struct Clocks {
 
 impl Clocks {
     pub fn set_engines(&self, engines: &Engines) {
-        self.devices.get_or_init(|| (engines.count(), engines.gpus));
+        self.devices.get_or_init(|| (engines.count(), engines.gpus.len()));
     }
 
     pub fn add_least_time(&self, more: Option<LeastTime>) {
         LeastTime::add(&mut lock(&self.least), more);
     }
 
-    /// For a run that had so many `threads` for each stage, and has finished so many `videos`.
-    pub fn timings(&self, threads: usize, videos: usize) -> Timings {
+    /// For a run that had so many `threads` for each stage, up to so many videos `on_gpus`'
+    /// decoders at once, and has finished so many `videos`.
+    pub fn timings(&self, threads: usize, on_gpus: usize, videos: usize) -> Timings {
         let (engines, gpus) = self.devices.get().copied().unwrap_or_default();
         // One thread at a time reads a video, and one writes it.
         let stages = Stages {
-            decode: self.decode.seconds_each(threads.min(videos)),
+            decode: self.decode.seconds_each((threads + on_gpus).min(videos)),
             flow: self.flow.seconds_each(engines),
             encode: self.encode.seconds_each(threads),
             disk: self.disk.seconds_each(threads.min(videos)),

@@ -68,8 +68,8 @@ impl<'a, S: Sink> EngineWorker<'a, S> {
     }
 
     pub fn work(mut self, input: &Batcher<S>, output: &Sender<ComputedChunk<S>>) -> Result<()> {
-        let run = self.run;
-        while let Some(mut batch) = input.take(&run.stop, |size| self.accept(size)) {
+        let (run, gpu) = (self.run, lock(&self.engine).gpu());
+        while let Some(mut batch) = input.take(&run.stop, gpu, |size| self.accept(size)) {
             batch.retain(|chunk| chunk.video.is_wanted());
             match self.compute(&mut batch).map(Vec::into_iter) {
                 Ok(mut fields) => {
@@ -95,8 +95,11 @@ impl<'a, S: Sink> EngineWorker<'a, S> {
         let samples = batch.iter_mut().flat_map(|chunk| &mut chunk.samples);
         let pairs: Vec<_> = samples.filter_map(|sample| sample.pair.take()).collect();
         let mut engine = lock(&self.engine);
-        let fields =
-            self.run.clocks.flow.time(|| engine.compute(&pairs, self.kind, &self.run.stop))?;
+        let fields = self
+            .run
+            .clocks
+            .flow
+            .time(|| engine.compute_placed(&pairs, self.kind, &self.run.stop))?;
         assert_eq!(fields.len(), pairs.len());
         self.run.clocks.add_least_time(engine.least_time());
         Ok(fields)

@@ -11,10 +11,15 @@ use super::reorder::{OpenVideo, Piece};
 use super::run::{RunState, catching};
 use super::{PairSource, Pipeline, Sink, Source};
 use crate::error::{Error, InputError, VideoError};
-use crate::input::{Clip, ClipOptions, ClipSummary, OpenError, Request, Result, Sample};
+use crate::flow::PlacedPair;
+use crate::input::nvdec::{Outlook, Seat};
+use crate::input::{
+    Clip, ClipOptions, ClipSummary, DecoderChoice, OpenError, Request, Result, Sample,
+};
+use crate::text::shown;
 
 /// What a decoder is taken to need before it has seen a video: enough for 1080p.
-const FIRST_GUESS_BYTES: usize = 56 << 20;
+const FIRST_GUESS_BYTES: usize = 39 << 20;
 
 /// The message from the decode stage to the compute stage: consecutive samples of one video.
 pub struct DecodedChunk<S: Sink> {
@@ -27,6 +32,11 @@ pub struct DecodedChunk<S: Sink> {
 }
 
 impl<S: Sink> DecodedChunk<S> {
+    /// The number of the GPU that holds its frames, if one does.
+    pub fn gpu(&self) -> Option<usize> {
+        self.samples.first()?.pair.as_ref()?.0[0].gpu()
+    }
+
     /// Takes the first `count` samples out, as a chunk of their own.
     pub fn split_front(&mut self, count: usize) -> Self {
         let loan = self.loan.split(self.loan.bytes() / self.samples.len() * count);
@@ -46,10 +56,12 @@ pub struct DecodeWorker<'a, S: Sink> {
 impl<'a, S: Sink> DecodeWorker<'a, S> {
     pub fn work(run: &'a RunState<'a, S>, output: Sender<DecodedChunk<S>>) -> Result<(), Error> {
         let mut worker = Self { run, output, guess: FIRST_GUESS_BYTES };
-        while let Some((index, writer)) = run.next_video() {
+        while let Some(seat) = run.gpu_decoders.seat(&run.stop)
+            && let Some((index, writer)) = run.next_video()
+        {
             let video = Arc::new(OpenVideo::new(index, run.sink.wanted(&writer), writer));
             // A file that makes a decoder panic must not end a whole data set's run.
-            let result = catching("decode", || worker.decode(&video));
+            let result = catching("decode", || worker.decode(&video, seat));
             if let Err(error) = result.unwrap_or_else(|fault| Err(InputError::Unusable(fault))) {
                 video.fail(run, VideoError::reading(run.pipeline.source.path(index))(error));
             }
@@ -57,25 +69,21 @@ impl<'a, S: Sink> DecodeWorker<'a, S> {
         Ok(())
     }
 
-    fn decode(&mut self, video: &Arc<OpenVideo<S>>) -> Result<()> {
+    fn decode(&mut self, video: &Arc<OpenVideo<S>>, seat: Seat) -> Result<()> {
         let (run, path) = (self.run, self.run.pipeline.source.path(video.index));
         let (sent, summary) = match &run.pipeline.source {
             Source::Videos(_, options) => {
                 let wanted = video.wanted.unwrap_or(options.wanted);
-                let options = &ClipOptions { wanted, ..options.clone() };
-                let Some((mut clip, _memory)) = self.open(path, options)? else { return Ok(()) };
-                video.start(run, clip.size(), clip.expected_samples());
-                let sent = self.send(video, &mut clip.samples(&run.stop));
-                (sent, clip.into_summary())
+                self.decode_clip(video, ClipOptions { wanted, ..options.clone() }, seat)?
             }
             &Source::Pairs(PairSource { size, count, group, make }) => {
                 video.start(run, size, group);
                 let indices = (video.index * group..count).take(group);
                 let mut samples = indices.scan(None, |last, index| {
                     *last = Some(make(index, last.as_ref()));
-                    Some(Ok(Sample { pair: last.clone(), colour: None }))
+                    Some(Ok(Sample { pair: last.clone().map(PlacedPair::from), colour: None }))
                 });
-                (self.send(video, &mut samples), ClipSummary::default())
+                (self.send(video, 0, &mut samples), ClipSummary::default())
             }
         };
         // An error also waits for its turn, so the sink gets all samples that came before it.
@@ -84,6 +92,51 @@ impl<'a, S: Sink> DecodeWorker<'a, S> {
             video.deliver(run, count, Piece::End(end));
         }
         Ok(())
+    }
+
+    fn decode_clip(
+        &mut self,
+        video: &Arc<OpenVideo<S>>,
+        options: ClipOptions,
+        mut seat: Seat,
+    ) -> Result<(Sent, ClipSummary)> {
+        let (run, path) = (self.run, self.run.pipeline.source.path(video.index));
+        let Some((mut clip, memory)) = self.open(path, &options)? else {
+            return Ok(Default::default());
+        };
+        let cpu_threads = clip.threads();
+        let outlook = || Outlook { videos_left: run.videos_left(), cpu_threads };
+        let is_on_gpu = run.gpu_decoders.offer(&mut clip, &mut seat, outlook, &run.stop)?;
+        let _memory = (!is_on_gpu).then_some(memory);
+        video.start(run, clip.size(), clip.expected_samples());
+        let sent = self.send(video, 0, &mut clip.samples(&run.stop));
+        match (sent, clip.into_summary()) {
+            (Some((count, Err(why))), _) if is_on_gpu => {
+                drop(seat);
+                if options.decoder == DecoderChoice::Nvdec {
+                    run.sink.notice(format!("the CPU takes over {}, because {why}", shown(path)));
+                }
+                self.take_over(video, &options, count)
+            }
+            ended => Ok(ended),
+        }
+    }
+
+    /// Decodes a video on the CPU after a GPU's decoder has given up, and passes over the samples that
+    /// were `sent` already. Only this decoder can say whether the video is damaged.
+    fn take_over(
+        &mut self,
+        video: &Arc<OpenVideo<S>>,
+        options: &ClipOptions,
+        sent: usize,
+    ) -> Result<(Sent, ClipSummary)> {
+        let (stop, path) = (&self.run.stop, self.run.pipeline.source.path(video.index));
+        let Some(_seat) = self.run.gpu_decoders.seat(stop) else { return Ok(Default::default()) };
+        let Some((mut clip, _memory)) = self.open(path, options)? else {
+            return Ok(Default::default());
+        };
+        let sent = self.send(video, sent, &mut after(sent, clip.samples(stop)));
+        Ok((sent, clip.into_summary()))
     }
 
     /// Opens a clip with the memory to decode it, unless the run stops first. Opening decodes a
@@ -114,10 +167,10 @@ impl<'a, S: Sink> DecodeWorker<'a, S> {
         Ok(None)
     }
 
-    /// Sends the samples in chunks. Returns their number and how they ended, unless it was stopped.
-    fn send(&self, video: &Arc<OpenVideo<S>>, source: &mut Samples) -> Option<(usize, Result<()>)> {
+    /// Sends the samples in chunks, numbered from `first` on.
+    fn send(&self, video: &Arc<OpenVideo<S>>, mut first: usize, source: &mut Samples) -> Sent {
         let RunState { pipeline: Pipeline { budget, .. }, clocks, stop, .. } = self.run;
-        let (sample_bytes, mut first, mut end) = (budget.sample_bytes(video.size()), 0, Ok(()));
+        let (sample_bytes, mut end) = (budget.sample_bytes(video.size()), Ok(()));
         while video.is_wanted() {
             let length = budget.chunk_length(video.size());
             let mut loan = budget.samples.borrow(length * sample_bytes, stop)?;
@@ -140,3 +193,36 @@ impl<'a, S: Sink> DecodeWorker<'a, S> {
 }
 
 type Samples<'a> = dyn Iterator<Item = Result<Sample>> + 'a;
+
+/// The number of a video's samples and how they have ended, unless it was stopped.
+type Sent = Option<(usize, Result<()>)>;
+
+/// The samples behind the first `count`. An error among those still comes out, and so does their lack.
+fn after<T>(
+    count: usize,
+    mut samples: impl Iterator<Item = Result<T>>,
+) -> impl Iterator<Item = Result<T>> {
+    let fewer =
+        || Err(InputError::unusable("the GPU's decoder has found more frames than the CPU's"));
+    let passed = (0..count).try_for_each(|_| samples.next().unwrap_or_else(fewer).map(drop));
+    passed.err().map(Err).into_iter().chain(samples)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn taking_over_repeats_no_sample_and_hides_no_error() {
+        let rest = |count, is_damaged: bool| {
+            let damage = is_damaged.then(|| Err(InputError::unusable("damaged")));
+            let words =
+                |sample: Result<i32>| sample.map_or_else(|e| e.to_string(), |n| n.to_string());
+            after(count, (0..3).map(Ok).chain(damage)).map(words).collect::<Vec<_>>()
+        };
+        assert_eq!(rest(0, false), ["0", "1", "2"]);
+        assert_eq!(rest(2, true), ["2", "damaged"]);
+        assert_eq!(rest(5, true), ["damaged"]);
+        assert!(rest(3, false).is_empty() && rest(4, false)[0].contains("more frames"));
+    }
+}

@@ -38,8 +38,9 @@ pub use self::sink::{Admission, ComputedSample, Sink};
 use crate::engines::Engines;
 use crate::error::Result;
 use crate::flow::{Cancel, FieldKind, Pair, Size};
-use crate::input::ClipOptions;
 use crate::input::find::Video;
+use crate::input::nvdec::MAX_SESSIONS;
+use crate::input::{ClipOptions, DecoderChoice};
 
 /// The longest time for which any wait goes without looking whether the run was stopped.
 pub const TICK: Duration = Duration::from_millis(50);
@@ -105,19 +106,27 @@ impl Pipeline<'_> {
         thread::scope(|scope| {
             let (to_compute, decoded) = bounded(CHANNEL_CHUNKS);
             let (to_encode, computed) = bounded(CHANNEL_CHUNKS);
-            for output in vec![to_compute; self.threads.min(self.source.count())] {
-                run.spawn(scope, "decode", move || DecodeWorker::work(run, output));
-            }
+            let spawn_decoders = move |count| {
+                for output in vec![to_compute.clone(); count] {
+                    run.spawn(scope, "decode", move || DecodeWorker::work(run, output));
+                }
+            };
+            spawn_decoders(self.threads.min(self.source.count()));
             for input in vec![computed; self.threads] {
                 run.spawn(scope, "encode", move || encode::work(run, &input));
             }
             run.guard("flow", move || {
-                let Some(kind) = self.field else {
+                let engines = self.field.map(|_| engines(&run.stop)).transpose()?;
+                let gpus = engines.as_ref().map_or(Vec::new(), |engines| engines.gpus.clone());
+                spawn_decoders(self.threads_for_gpu_decoders(gpus.len()));
+                drop(spawn_decoders);
+                run.gpu_decoders.set_gpus(gpus);
+                let Some((kind, engines)) = self.field.zip(engines) else {
                     compute::pass_on(decoded, to_encode);
                     return Ok(());
                 };
-                let (engines, batcher) = (engines(&run.stop)?, Arc::new(Batcher::new(decoded)));
-                self.budget.divide(engines.gpus);
+                let batcher = Arc::new(Batcher::new(decoded));
+                self.budget.divide(engines.gpus.len());
                 run.clocks.set_engines(&engines);
                 for engine in &engines.all {
                     let worker = EngineWorker::new(run, Arc::clone(engine), engines.count(), kind);
@@ -128,5 +137,15 @@ impl Pipeline<'_> {
             });
         });
         run.result()
+    }
+
+    /// A thread whose video is on a GPU's decoder mostly waits, so further threads use its core.
+    fn threads_for_gpu_decoders(&self, gpus: usize) -> usize {
+        let gpus = match &self.source {
+            Source::Videos(_, options) if options.decoder == DecoderChoice::Auto => gpus,
+            Source::Videos(_, options) if options.decoder == DecoderChoice::Nvdec => gpus.max(1),
+            _ => 0,
+        };
+        (gpus * MAX_SESSIONS).min(self.source.count().saturating_sub(self.threads))
     }
 }

@@ -11,11 +11,13 @@ use super::clocks::{Clocks, Timings};
 use super::{Admission, Pipeline, Sink, TICK};
 use crate::error::{Error, Result, VideoError};
 use crate::flow::Cancel;
+use crate::input::nvdec::GpuDecoders;
 use crate::sync::lock;
 
 pub struct RunState<'a, S> {
     pub pipeline: &'a Pipeline<'a>,
     pub sink: &'a S,
+    pub gpu_decoders: GpuDecoders<'a>,
     pub clocks: Clocks,
     pub stop: Cancel,
     error: Mutex<Option<Error>>,
@@ -30,7 +32,19 @@ pub struct RunState<'a, S> {
 impl<'a, S: Sink> RunState<'a, S> {
     pub fn new(pipeline: &'a Pipeline<'a>, sink: &'a S, stop: Cancel) -> Self {
         let (clocks, error, next, postponed, dropped, finished) = Default::default();
-        Self { pipeline, sink, clocks, stop, error, next, postponed, dropped, finished }
+        let gpu_decoders = GpuDecoders::new(pipeline.threads, |text| sink.notice(text));
+        Self {
+            pipeline,
+            sink,
+            gpu_decoders,
+            clocks,
+            stop,
+            error,
+            next,
+            postponed,
+            dropped,
+            finished,
+        }
     }
 
     /// The index and the writer of the next video that the sink wants, unless the run stops.
@@ -93,7 +107,8 @@ impl<'a, S: Sink> RunState<'a, S> {
     pub fn result(&self) -> Result<Timings> {
         lock(&self.error).take().map_or(Ok(()), Err)?;
         self.stop.check()?;
-        Ok(self.clocks.timings(self.pipeline.threads, self.finished.load(Ordering::Relaxed)))
+        let (threads, videos) = (self.pipeline.threads, self.finished.load(Ordering::Relaxed));
+        Ok(self.clocks.timings(threads, self.gpu_decoders.most_at_once(), videos))
     }
 }
 

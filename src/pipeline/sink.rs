@@ -40,6 +40,9 @@ pub trait Sink: Sync {
 
     fn finish(&self, writer: Self::Writer, summary: ClipSummary) -> Result<(), VideoError>;
 
+    /// Something about the run that the user should know.
+    fn notice(&self, _text: String) {}
+
     /// The video has failed. An error from here stops the whole run.
     fn fail(&self, video: usize, error: VideoError) -> Result<()>;
 }

@@ -206,6 +206,10 @@ impl<'a> Sink for FileSink<'a> {
         Ok(())
     }
 
+    fn notice(&self, text: String) {
+        self.reporter.send(Message::Notice(text));
+    }
+
     fn fail(&self, index: usize, error: VideoError) -> Result<()> {
         self.reporter.fail(&self.videos[index], error)
     }

@@ -10,6 +10,10 @@ use crate::flow::Size;
 pub struct Address<T>(pub u64, PhantomData<T>);
 
 impl<T> Address<T> {
+    pub fn at(address: u64) -> Self {
+        Self(address, PhantomData)
+    }
+
     /// The address `count` values further on.
     pub fn skip(self, count: usize) -> Self {
         Self(self.0 + (count * size_of::<T>()) as u64, PhantomData)

@@ -1,5 +1,5 @@
-//! What the engines of all algorithms do alike: cut a call into batches that fit, upload each
-//! frame once, and download the fields.
+//! What the engines of all algorithms do alike: cut a call into batches that fit, bring each
+//! frame in once, and download the fields.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,10 +12,10 @@ use super::peak::{Demand, PeakRates};
 use super::pool::{DeviceMemoryPool, allocation_bytes};
 use super::stream::{CudaStream, PinnedMemory};
 use super::{CudaError, CudaResult, Gpu};
-use crate::flow::engine::common_size;
+use crate::flow::engine::one_size;
 use crate::flow::{
-    Cancel, Engine, Field, FieldKind, Flow, Frame, LeastTime, Pair, Plane, QuantisedFlow, Result,
-    Size,
+    Cancel, Engine, Field, FieldKind, Flow, LeastTime, Pair, PlacedFrame, PlacedPair, Plane,
+    QuantisedFlow, Result, Size,
 };
 
 /// A GPU's engines. While some copy or wait for their slowest pair, the others fill the GPU.
@@ -48,6 +48,8 @@ impl BatchShape {
 pub struct GpuBatch<A: Algorithm> {
     pub shape: BatchShape,
     pub frames: Stack<u8>,
+    /// Room for the addresses of the frames that are on the GPU already.
+    sources: Address<u64>,
     /// The indices of each pair's two frames.
     pub pairs: Address<[i32; 2]>,
     /// A counter, zero at first, to which TV-L1's kernels add the pixel-iterations that they run.
@@ -82,20 +84,20 @@ pub struct CudaEngine<A> {
 
 /// The distinct frames of some pairs, and each pair's indices into them.
 struct DistinctFrames<'a> {
-    distinct: Vec<&'a Frame>,
+    distinct: Vec<&'a PlacedFrame>,
     indices: Vec<[i32; 2]>,
 }
 
 impl<'a> DistinctFrames<'a> {
-    fn of(pairs: &'a [Pair]) -> Self {
+    fn of(pairs: &'a [PlacedPair]) -> Self {
         let (mut distinct, mut known) = (Vec::new(), HashMap::new());
-        let mut index = |frame: &'a Arc<Frame>| {
-            *known.entry(Arc::as_ptr(frame)).or_insert_with(|| {
-                distinct.push(&**frame);
+        let mut index = |frame: &'a PlacedFrame| {
+            *known.entry(frame.identity()).or_insert_with(|| {
+                distinct.push(frame);
                 distinct.len() as i32 - 1
             })
         };
-        let indices = pairs.iter().map(|pair| [index(&pair.a), index(&pair.b)]).collect();
+        let indices = pairs.iter().map(|pair| pair.0.each_ref().map(&mut index)).collect();
         Self { distinct, indices }
     }
 
@@ -109,8 +111,19 @@ impl<'a> DistinctFrames<'a> {
         let (indices, pixels) = Self::places(shape, staging);
         indices.copy_from_slice(bytemuck::cast_slice(&self.indices));
         for (to, frame) in pixels.chunks_mut(shape.size.area()).zip(&self.distinct) {
-            to.copy_from_slice(frame.samples());
+            if let PlacedFrame::Host(frame) = frame {
+                to.copy_from_slice(frame.samples());
+            }
         }
+    }
+
+    /// Each frame's address on the GPU, or 0 if it is on the host.
+    fn addresses(&self) -> Vec<u64> {
+        let address = |frame: &&PlacedFrame| match frame {
+            PlacedFrame::Host(_) => 0,
+            PlacedFrame::Device(frame) => frame.address(),
+        };
+        self.distinct.iter().map(address).collect()
     }
 }
 
@@ -131,13 +144,14 @@ impl<A: Algorithm> CudaEngine<A> {
         // The work counter is downloaded in one copy with the fields.
         let results = arena.take::<u8>(WORK_BYTES + shape.field_bytes());
         let (pairs, work) = (arena.take(shape.pairs), results.cast());
-        GpuBatch { shape, frames, pairs, work, buffers: self.algorithm.reserve(arena, shape) }
+        let (sources, buffers) = (arena.take(shape.frames), self.algorithm.reserve(arena, shape));
+        GpuBatch { shape, frames, sources, pairs, work, buffers }
     }
 
     /// Runs one batch, or returns `None` if there is no memory for so many pairs.
-    fn try_batch(&mut self, pairs: &[Pair], kind: FieldKind) -> Result<Option<Vec<Field>>> {
+    fn try_batch(&mut self, pairs: &[PlacedPair], kind: FieldKind) -> Result<Option<Vec<Field>>> {
         let frames = DistinctFrames::of(pairs);
-        let size = pairs[0].a.size();
+        let size = pairs[0].0[0].size();
         let shape = BatchShape { size, frames: frames.distinct.len(), pairs: pairs.len(), kind };
         let lengths = Arena::measure(|arena| self.reserve(arena, shape));
         let needed = staging_bytes(size, shape.pairs, kind);
@@ -157,7 +171,8 @@ impl<A: Algorithm> CudaEngine<A> {
             let (needed, available) = (allocation_bytes(&lengths), pool.available());
             return Err(CudaError::OutOfMemory { gpu, size, needed, available }.into());
         };
-        let outcome = self.run(shape, Arena::new(lease.addresses.clone()), staging.bytes());
+        let arena = Arena::new(lease.addresses.clone());
+        let outcome = self.run(shape, arena, &frames.addresses(), staging.bytes());
         // After a failure or a cancellation, queued work may still use the leased and the pinned
         // memory. Waiting for it also returns the permit, so the next call inherits nothing.
         let drained = if outcome.is_err() { self.stream.wait() } else { Ok(()) };
@@ -171,14 +186,26 @@ impl<A: Algorithm> CudaEngine<A> {
         Ok(Some(unpack(&fields[..shape.field_bytes()], size, kind)))
     }
 
-    /// Takes the frames from `staging`, and leaves the count of work and the fields there.
-    fn run(&mut self, shape: BatchShape, mut arena: Arena, staging: &mut [u8]) -> Result<()> {
+    /// Takes the frames from their `addresses`, or else from `staging`. Leaves the count of work and the
+    /// fields there.
+    fn run(
+        &mut self,
+        shape: BatchShape,
+        mut arena: Arena,
+        addresses: &Vec<u64>,
+        staging: &mut [u8],
+    ) -> Result<()> {
         let batch = self.reserve(&mut arena, shape);
         let (indices, pixels) = DistinctFrames::places(shape, staging);
         // SAFETY: the host leaves `staging` alone until the download, or the caller, has waited.
         unsafe {
             self.stream.upload(indices, batch.pairs.cast())?;
-            self.stream.upload(pixels, batch.frames.samples)?;
+            if addresses.contains(&0) {
+                self.stream.upload(pixels, batch.frames.samples)?;
+            }
+        }
+        if addresses.iter().any(|&address| address != 0) {
+            self.field.gather(&mut self.stream, addresses, batch.sources, batch.frames)?;
         }
         self.stream.clear(batch.work.cast::<u8>(), WORK_BYTES)?;
         let flow = self.algorithm.solve(&mut self.stream, &batch)?;
@@ -209,8 +236,24 @@ fn unpack(bytes: &[u8], size: Size, kind: FieldKind) -> Vec<Field> {
 
 impl<A: Algorithm> Engine for CudaEngine<A> {
     fn compute(&mut self, pairs: &[Pair], kind: FieldKind, cancel: &Cancel) -> Result<Vec<Field>> {
+        let pairs: Vec<_> = pairs.iter().cloned().map(PlacedPair::from).collect();
+        self.compute_placed(&pairs, kind, cancel)
+    }
+
+    fn gpu(&self) -> Option<usize> {
+        Some(self.stream.context.info.ordinal)
+    }
+
+    fn compute_placed(
+        &mut self,
+        pairs: &[PlacedPair],
+        kind: FieldKind,
+        cancel: &Cancel,
+    ) -> Result<Vec<Field>> {
         (self.least_time, self.stream.cancel) = (None, cancel.clone());
-        let Some(size) = common_size(pairs)? else {
+        let frames = || pairs.iter().flat_map(|pair| &pair.0);
+        assert!(frames().all(|frame| frame.gpu().is_none() || frame.gpu() == self.gpu()));
+        let Some(size) = one_size(frames().map(PlacedFrame::size))? else {
             return Ok(Vec::new());
         };
         self.stream.context.bind()?;

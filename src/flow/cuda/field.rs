@@ -42,7 +42,14 @@ struct QuantiseFlow {
     bound: f32,
 }
 
+#[repr(C)]
+struct GatherFrames {
+    sources: Address<u64>,
+    frames: Stack<u8>,
+}
+
 pub struct FieldKernels {
+    gather: Kernel<GatherFrames>,
     enlarge: Kernel<EnlargeFlow>,
     split: Kernel<SplitFlow>,
     quantise: Kernel<QuantiseFlow>,
@@ -52,10 +59,24 @@ impl FieldKernels {
     pub fn load(context: &GpuContext) -> CudaResult<Self> {
         let module = context.load("field", include_str!("../../../kernels/ptx/field.ptx"))?;
         Ok(Self {
+            gather: module.kernel("gather_frames")?,
             enlarge: module.kernel("enlarge_flow")?,
             split: module.kernel("split_flow")?,
             quantise: module.kernel("quantise_flow")?,
         })
+    }
+
+    /// Copies into `frames` those whose address in `sources` is not 0. `table` has room for the addresses.
+    pub fn gather(
+        &self,
+        stream: &mut CudaStream,
+        sources: &Vec<u64>,
+        table: Address<u64>,
+        frames: Stack<u8>,
+    ) -> Result<()> {
+        stream.upload_table(sources, table)?;
+        let grid = Grid::pixels(frames.size(), sources.len());
+        stream.launch(&self.gather, grid, GatherFrames { sources: table, frames })
     }
 
     /// Fills `to` with the flow that a level starts from: that of the `coarser` level, or else

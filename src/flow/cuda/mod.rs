@@ -14,8 +14,9 @@ mod permits;
 mod pool;
 mod stream;
 mod tvl1;
+pub(crate) mod video;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use self::context::GpuContext;
 pub use self::discover::{GpuInfo, gpus};
@@ -24,13 +25,14 @@ use self::error::CudaResult;
 pub use self::error::{CudaError, DriverCode};
 use self::field::FieldKernels;
 use self::pool::DeviceMemoryPool;
+use self::video::{GpuVideo, Refusal};
 use super::{Engine, Params};
 
 /// Limits on the use of a GPU. None of them changes the flow.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct GpuOptions {
-    /// The most device memory that the engines use together, in bytes, besides the context.
+    /// The most device memory that the engines and the video decoders use together, in bytes, besides the context.
     /// Without it they keep to 3 GiB, unless one pair needs more.
     pub memory: Option<usize>,
     /// For tests: use no more shared memory than a lesser GPU has, in bytes.
@@ -52,6 +54,7 @@ pub struct Gpu {
     context: Arc<GpuContext>,
     field: Arc<FieldKernels>,
     pool: Arc<DeviceMemoryPool>,
+    video: OnceLock<Result<Arc<GpuVideo>, Refusal>>,
 }
 
 impl Gpu {
@@ -61,7 +64,13 @@ impl Gpu {
         let info = gpus.get(ordinal).cloned().ok_or(CudaError::NoSuchGpu { ordinal, gpus })?;
         let context = Arc::new(GpuContext::open(info, options)?);
         let field = Arc::new(FieldKernels::load(&context)?);
-        Ok(Self { field, pool: Arc::new(DeviceMemoryPool::new(context.clone())), context })
+        let pool = Arc::new(DeviceMemoryPool::new(context.clone()));
+        Ok(Self { field, pool, context, video: OnceLock::new() })
+    }
+
+    /// Its video decoders. The driver's library for them is loaded by the first call.
+    pub(crate) fn video(&self) -> Result<Arc<GpuVideo>, Refusal> {
+        self.video.get_or_init(|| GpuVideo::open(self).map(Arc::new)).clone()
     }
 
     /// Which GPU this is.

@@ -1,6 +1,7 @@
 //! The device memory that the engines of one GPU share, within a limit.
 //!
 //! An engine leases one allocation for one batch. When memory is short, the engines take turns.
+//! The video decoders allocate for themselves, and reserve a part of the limit for that.
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
@@ -15,6 +16,8 @@ use crate::sync::lock;
 const DEFAULT_LIMIT: usize = 3 << 30;
 /// The free memory that is left to the driver, which allocates while it launches kernels.
 const MARGIN: usize = 32 << 20;
+/// The most that may be reserved, in hundredths of the limit.
+const RESERVED_SHARE: usize = 40;
 const ALIGNMENT: usize = 256;
 
 /// The bytes of an allocation that holds buffers of these lengths.
@@ -22,15 +25,15 @@ pub fn allocation_bytes(lengths: &[usize]) -> usize {
     lengths.iter().map(|length| length.next_multiple_of(ALIGNMENT)).sum()
 }
 
-struct Allocation {
+pub struct Allocation {
     context: Arc<GpuContext>,
-    address: u64,
+    pub address: u64,
     bytes: usize,
 }
 
 impl Allocation {
     /// Returns `None` if the GPU is out of memory.
-    fn allocate(context: &Arc<GpuContext>, bytes: usize) -> CudaResult<Option<Self>> {
+    pub fn allocate(context: &Arc<GpuContext>, bytes: usize) -> CudaResult<Option<Self>> {
         // SAFETY: the memory is reached only by kernels and copies, never through a reference.
         match unsafe { result::malloc_sync(bytes.max(1)) } {
             Err(error) if DriverCode::of(error) == DriverCode::OUT_OF_MEMORY => Ok(None),
@@ -55,12 +58,13 @@ impl Drop for Allocation {
 struct PoolState {
     idle: Vec<Allocation>,
     lent: usize,
-    /// The limit, or less if other programs had left less memory free at the latest lease.
+    reserved: usize,
+    /// What the reservations leave of the limit, or less if other programs had left less memory free at the latest lease.
     available: usize,
 }
 
 pub struct DeviceMemoryPool {
-    context: Arc<GpuContext>,
+    pub context: Arc<GpuContext>,
     state: Mutex<PoolState>,
     returned: Condvar,
 }
@@ -68,7 +72,7 @@ pub struct DeviceMemoryPool {
 impl DeviceMemoryPool {
     pub fn new(context: Arc<GpuContext>) -> Self {
         let available = context.options.memory.unwrap_or(DEFAULT_LIMIT);
-        let state = Mutex::new(PoolState { idle: Vec::new(), lent: 0, available });
+        let state = Mutex::new(PoolState { idle: Vec::new(), lent: 0, reserved: 0, available });
         Self { context, state, returned: Condvar::new() }
     }
 
@@ -81,10 +85,10 @@ impl DeviceMemoryPool {
     /// Only with `indivisible` may they exceed the default limit.
     pub fn lease(&self, lengths: &[usize], indivisible: bool) -> CudaResult<Option<Lease<'_>>> {
         let bytes = allocation_bytes(lengths);
-        let default = DEFAULT_LIMIT.max(if indivisible { bytes } else { 0 });
-        let limit = self.context.options.memory.unwrap_or(default);
+        let may_exceed = indivisible && self.context.options.memory.is_none();
         let mut state = lock(&self.state);
         loop {
+            let limit = (self.limit() - state.reserved).max(if may_exceed { bytes } else { 0 });
             let (free, _) =
                 self.context.check("reading the free memory", result::mem_get_info())?;
             let idle: usize = state.idle.iter().map(|allocation| allocation.bytes).sum();
@@ -113,6 +117,30 @@ impl DeviceMemoryPool {
         }
     }
 
+    fn limit(&self) -> usize {
+        self.context.options.memory.unwrap_or(DEFAULT_LIMIT)
+    }
+
+    pub fn most_reserved(&self) -> usize {
+        self.limit() / 100 * RESERVED_SHARE
+    }
+
+    /// Takes `bytes` out of the engines' limit, unless too much is reserved. It waits until the engines
+    /// have returned enough.
+    pub fn reserve(self: &Arc<Self>, bytes: usize) -> Option<Reservation> {
+        let mut state = lock(&self.state);
+        state.reserved = Some(state.reserved + bytes).filter(|&all| all <= self.most_reserved())?;
+        loop {
+            let idle: usize = state.idle.iter().map(|allocation| allocation.bytes).sum();
+            if state.lent + idle + state.reserved <= self.limit() {
+                return Some(Reservation { pool: Arc::clone(self), bytes });
+            }
+            if state.idle.pop().is_none() {
+                state = self.returned.wait(state).unwrap_or_else(PoisonError::into_inner);
+            }
+        }
+    }
+
     fn allocate(&self, lengths: &[usize], bytes: usize) -> CudaResult<Option<Vec<Allocation>>> {
         let parts = if self.context.options.separate_buffers { lengths } else { &[bytes] };
         parts.iter().map(|&bytes| Allocation::allocate(&self.context, bytes)).collect()
@@ -135,6 +163,19 @@ impl DeviceMemoryPool {
     }
 }
 
+/// A part of the limit that the engines get back when this is dropped.
+pub struct Reservation {
+    pool: Arc<DeviceMemoryPool>,
+    bytes: usize,
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        lock(&self.pool.state).reserved -= self.bytes;
+        self.pool.returned.notify_all();
+    }
+}
+
 /// Borrowed buffers. No work on them may be queued when the lease is dropped.
 pub struct Lease<'a> {
     pool: &'a DeviceMemoryPool,
@@ -143,11 +184,18 @@ pub struct Lease<'a> {
     pub addresses: Vec<u64>,
 }
 
+impl Lease<'_> {
+    fn bytes(&self) -> usize {
+        self.parts.iter().map(|allocation| allocation.bytes).sum()
+    }
+}
+
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
         let mut state = lock(&self.pool.state);
-        state.lent -= self.parts.iter().map(|allocation| allocation.bytes).sum::<usize>();
-        if !self.pool.context.options.separate_buffers {
+        state.lent -= self.bytes();
+        let is_wanted_back = state.lent + state.reserved + self.bytes() > self.pool.limit();
+        if !self.pool.context.options.separate_buffers && (state.reserved == 0 || !is_wanted_back) {
             state.idle.append(&mut self.parts);
         }
         self.parts.clear();

@@ -87,10 +87,26 @@ pub struct CudaStream {
 impl CudaStream {
     pub fn new(context: Arc<GpuContext>) -> CudaResult<Self> {
         let queue = context.check("creating a stream", context.cuda.new_stream())?;
+        Self::around(context, queue)
+    }
+
+    /// A stream whose short kernels go before the waiting blocks of all ordinary streams.
+    pub fn urgent(context: Arc<GpuContext>) -> CudaResult<Self> {
+        let queue =
+            context.check("creating a stream", context.cuda.new_stream_with_priority(-1))?;
+        Self::around(context, queue)
+    }
+
+    fn around(context: Arc<GpuContext>, queue: Arc<driver::CudaStream>) -> CudaResult<Self> {
         let reached = context.cuda.new_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC));
         let reached = context.check("creating an event", reached)?;
         let cancel = Cancel::default();
         Ok(Self { context, queue, reached, running: Vec::new(), permit: None, cancel })
+    }
+
+    /// The driver's handle, for a library that queues work of its own.
+    pub fn handle(&self) -> usize {
+        self.queue.cu_stream().expose_provenance()
     }
 
     /// Queues a kernel, unless the call was cancelled.
@@ -154,7 +170,7 @@ impl CudaStream {
 
     /// Queues a copy of a few values from the heap to the device.
     #[expect(clippy::ptr_arg, reason = "a slice could lie in pinned memory")]
-    pub fn upload_table(&mut self, values: &Vec<f32>, to: Address<f32>) -> CudaResult<()> {
+    pub fn upload_table<T: Pod>(&mut self, values: &Vec<T>, to: Address<T>) -> CudaResult<()> {
         // SAFETY: the driver has read memory that is not pinned by the time the call returns.
         unsafe { self.upload(values, to) }
     }

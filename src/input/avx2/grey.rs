@@ -26,22 +26,12 @@ pub struct Grey {
 }
 
 impl Grey {
-    /// For pictures of `size`. With an odd height, libswscale interpolates the colours instead.
-    /// The `matrix` is libswscale's: the factors from V to red, from U to blue and green, and from
-    /// V to green, for the limited range, times 2¹⁶ and without their signs.
-    pub fn new(size: Size, matrix: [i32; 4], is_full_range: bool) -> Option<Self> {
+    /// For pictures of `size`, with the `factors` of `ColourCoding`. With an odd height, libswscale
+    /// interpolates the colours instead.
+    pub fn new(size: Size, [black, y_gain, matrix @ ..]: [i16; 6]) -> Option<Self> {
         let fits = size.width >= BLOCK && (size.width | size.height).is_multiple_of(2);
-        let shorten = |factor: i32| ((factor + 4) >> 3) as i16;
-        let (black, y_gain, chroma) = if is_full_range { (0, 255, 224) } else { (16, 219, 255) };
-        let signed = [matrix[0], matrix[1], -matrix[2], -matrix[3]];
-        let (y_gain, matrix) =
-            (shorten((255 << 16) / y_gain), signed.map(|factor| shorten(factor * chroma / 255)));
-        (fits && SimdLevel::current().has_avx2()).then_some(Self {
-            width: size.width,
-            black,
-            y_gain,
-            matrix,
-        })
+        let grey = Self { width: size.width, black, y_gain, matrix };
+        (fits && SimdLevel::current().has_avx2()).then_some(grey)
     }
 
     pub fn apply(&self, planes: Planes, grey: &mut [u8]) {

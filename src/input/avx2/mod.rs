@@ -23,7 +23,7 @@ mod absent {
     pub enum Resizer {}
 
     impl Grey {
-        pub fn new(_: Size, _: [i32; 4], _: bool) -> Option<Self> {
+        pub fn new(_: Size, _: [i16; 6]) -> Option<Self> {
             None
         }
 

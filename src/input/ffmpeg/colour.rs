@@ -37,6 +37,17 @@ impl ColourCoding {
         Self { matrix, is_full_range }
     }
 
+    /// The Y of black, and then the factors of Y, from V to red, from U to blue, from U to green and from
+    /// V to green, times 2¹³, as libswscale rounds them for pictures of 8 bits.
+    pub fn factors(self) -> [i16; 6] {
+        let shorten = |factor: i32| ((factor + 4) >> 3) as i16;
+        let (black, y_span, chroma) =
+            if self.is_full_range { (0, 255, 224) } else { (16, 219, 255) };
+        let [a, b, c, d] = self.matrix;
+        let [a, b, c, d] = [a, b, -c, -d].map(|factor| shorten(factor * chroma / 255));
+        [black, shorten((255 << 16) / y_span), a, b, c, d]
+    }
+
     pub fn apply(self, scaler: &mut Context) {
         const NEUTRAL: i32 = 1 << 16;
         let (matrix, range) = (self.matrix.as_ptr(), self.is_full_range.into());

@@ -13,6 +13,7 @@ use opencv::prelude::*;
 use super::colour::ColourCoding;
 use super::picture;
 use crate::flow::Size;
+use crate::flow::cuda::video::Conversion;
 use crate::input::avx2::Grey;
 use crate::input::orientation::Orientation;
 use crate::input::{FrameConverter, Frames, InputError, Result, Wanted};
@@ -59,14 +60,8 @@ impl PictureConverter {
                 Mat::new_rows_cols_with_data(height as i32, width as i32, &samples)?.try_clone()?;
             return self.convert_bgr(&deep, wanted, into);
         }
-        let needs_bgr = self.frames.levels.is_some()
-            || self.orientation != Orientation::default()
-            || wanted.colour
-            || self.frames.resizes_in_colour(size);
-        if !needs_bgr
-            && let Some(planes) = picture::yuv420_planes(picture)
-            && let Some(grey) = shortcut(picture)
-            && *SHORTCUT_IS_EXACT
+        if !self.needs_bgr(picture, wanted)
+            && let Some((planes, grey)) = picture::yuv420_planes(picture).zip(shortcut(picture))
         {
             let fill = |samples: &mut [u8]| {
                 grey.apply(planes, samples);
@@ -75,6 +70,32 @@ impl PictureConverter {
             return Ok(self.frames.grey_by(size, &mut into.grey, fill)?);
         }
         self.through_bgr(picture, wanted, into)
+    }
+
+    /// How a GPU makes the same frames of pictures like this one, if it can. Its kernel has the
+    /// arithmetic of the shortcut.
+    pub fn gpu_conversion(&self, picture: &Video, wanted: Wanted) -> Option<Conversion> {
+        let Orientation { transpose, flip_x, flip_y } = self.orientation;
+        let is_plain = self.frames.levels.is_none() && picture::yuv420_planes(picture).is_some();
+        (is_plain && shortcut(picture).is_some() && *SHORTCUT_IS_EXACT).then(|| Conversion {
+            size: self.frames.size(),
+            turns: [transpose, flip_x, flip_y],
+            factors: ColourCoding::of(picture).factors(),
+            has_grey: wanted.grey,
+            has_colour: wanted.colour,
+            colour_first: self.frames.colour_first,
+        })
+    }
+
+    /// Whether the `wanted` frames of this picture are made through a whole picture in BGR.
+    pub fn needs_bgr(&self, picture: &Video, wanted: Wanted) -> bool {
+        self.frames.levels.is_some()
+            || self.orientation != Orientation::default()
+            || wanted.colour
+            || self.frames.resizes_in_colour(picture::size(picture))
+            || picture::yuv420_planes(picture).is_none()
+            || shortcut(picture).is_none()
+            || !*SHORTCUT_IS_EXACT
     }
 
     /// Converts a BGR picture that is not upright yet.
@@ -110,8 +131,7 @@ impl PictureConverter {
 }
 
 fn shortcut(picture: &Video) -> Option<Grey> {
-    let ColourCoding { matrix, is_full_range } = ColourCoding::of(picture);
-    Grey::new(picture::size(picture), matrix, is_full_range)
+    Grey::new(picture::size(picture), ColourCoding::of(picture).factors())
 }
 
 fn noise(size: Size, (space, range): (Space, Range)) -> Video {

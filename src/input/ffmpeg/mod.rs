@@ -5,14 +5,15 @@ mod codec;
 mod colour;
 mod container;
 mod convert;
-mod demuxer;
+pub(super) mod demuxer;
 mod extent;
 mod log;
 mod parallel;
-mod picture;
+pub(super) mod picture;
 mod reader;
 mod segments;
 mod sequential;
+mod skipping;
 mod transport;
 
 use std::ffi::CStr;
@@ -21,14 +22,20 @@ use std::path::Path;
 use ffmpeg_next::codec::{Id, decoder};
 use ffmpeg_next::ffi;
 
+pub(super) use self::codec::{Codec, Received};
 pub(super) use self::container::holds_video;
+pub(super) use self::convert::PictureConverter;
+pub(super) use self::log::LogKinds;
 use self::parallel::ParallelDecoder;
+pub(super) use self::segments::WorkerThreads;
+pub(super) use self::segments::syntax::nal_units;
 pub(super) use self::sequential::SequentialDecoder;
 use super::decoder::{Decoder, OpenError, Request};
 
 /// Opens a video file, on several threads if it is long and `request` allows that.
 pub(super) fn open(path: &Path, request: &mut Request) -> Result<Box<dyn Decoder>, OpenError> {
-    let sequential = SequentialDecoder::open(path, request)?;
+    let mut sequential = SequentialDecoder::open(path, request)?;
+    sequential.skip_unwanted(request.options);
     Ok(match parallel::start_segments(&sequential, request) {
         Some(segments) => Box::new(ParallelDecoder::new(sequential, segments)),
         None => Box::new(sequential),

@@ -4,7 +4,9 @@
 use super::SequentialDecoder;
 use super::segments::{MIN_UNDER_WAY, SegmentPlan, Segments};
 use crate::flow::Cancel;
-use crate::input::{Decoder, Frames, Request, Result, Timestamp, VideoInfo, Wanted};
+use crate::flow::cuda::video::Refusal;
+use crate::input::nvdec::GpuSource;
+use crate::input::{ClipOptions, Decoder, Frames, Request, Result, Timestamp, VideoInfo, Wanted};
 
 /// A shorter video has too few key frames to keep several threads busy.
 const MIN_FRAMES: usize = 1000;
@@ -89,6 +91,14 @@ impl Decoder for ParallelDecoder {
             Some(frames) => Ok(frames.copy(wanted)?),
             None => self.fallback.convert(wanted),
         }
+    }
+
+    fn gpu_source(&self, options: &ClipOptions) -> Result<GpuSource, Refusal> {
+        self.fallback.gpu_source(options)
+    }
+
+    fn threads(&self) -> usize {
+        self.segments.as_ref().map_or(self.fallback.threads(), Segments::workers)
     }
 
     fn damage(&self) -> Option<&str> {

@@ -13,6 +13,7 @@ use super::codec::{Codec, Received};
 use super::demuxer::{self, Demuxer, LOOKAHEAD};
 use super::log::LogKinds;
 use super::picture;
+use super::skipping::Skipper;
 use crate::input::{Result, Timestamp};
 
 /// Once the file has ended, a codec may answer with so many errors instead of its own end.
@@ -62,6 +63,9 @@ pub struct PictureReader {
     pub picture: Video,
     /// The number of made-up pictures that were dropped at the start.
     pub dropped: usize,
+    pub skipper: Option<Skipper>,
+    /// If the current picture was not decoded: its time, and the step that comes after the skipped ones.
+    skipped: Option<(Timestamp, Step)>,
     /// The packets that were read and not sent yet.
     ahead: VecDeque<Packet>,
     sent: usize,
@@ -86,6 +90,8 @@ impl PictureReader {
             demuxer,
             picture: Video::empty(),
             dropped: 0,
+            skipper: None,
+            skipped: None,
             ahead: VecDeque::new(),
             sent: 0,
             latest_time: None,
@@ -100,12 +106,34 @@ impl PictureReader {
 
     /// When the current picture is shown.
     pub fn timestamp(&self) -> Timestamp {
+        if let Some((time, _)) = self.skipped {
+            return time;
+        }
         let start = self.picture.timestamp().filter(|&time| time < MADE_UP_TIME);
         demuxer::timestamp(start, self.picture.packet().duration, self.demuxer.time_base())
     }
 
+    /// Whether the current picture was skipped, so that `picture` is a later one.
+    pub fn is_skipped(&self) -> bool {
+        self.skipped.is_some()
+    }
+
     /// Moves to the next picture, or to the damage before it. The only errors are the system's.
     pub fn advance(&mut self) -> Result<Step> {
+        let step = self.skipped.take().map_or_else(|| self.decode(), |(_, step)| Ok(step))?;
+        let limit = match step {
+            Step::Picture => self.picture.pts(),
+            Step::Damage(_) => None,
+            Step::End => Some(i64::MAX),
+        };
+        match limit.zip(self.skipper.as_mut()).and_then(|(limit, s)| s.take_before(limit)) {
+            Some(time) => self.skipped = Some((time, step)),
+            None => return Ok(step),
+        }
+        Ok(Step::Picture)
+    }
+
+    fn decode(&mut self) -> Result<Step> {
         const BAD_PICTURE: &str = "the decoder reports a damaged picture";
         while !std::mem::take(&mut self.is_pending) {
             let is_refused = match self.codec.receive(&mut self.picture) {
@@ -189,6 +217,9 @@ impl PictureReader {
             self.start.is_first_packet_key = self.sent == 0;
         }
         self.sent += 1;
+        if self.skipper.as_mut().is_some_and(|skipper| skipper.skips(&packet)) {
+            return false;
+        }
         // The pictures before the first key frame, in the file or on the screen, cannot be whole.
         let is_shown_later =
             packet.pts().zip(self.start.key_time).is_some_and(|(own, key)| own > key);

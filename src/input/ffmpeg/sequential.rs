@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::path::Path;
 
+use ffmpeg_next::codec::Id;
 use ffmpeg_next::format::Pixel;
 use ffmpeg_next::frame::Video;
 use opencv::core::Mat;
@@ -11,13 +12,17 @@ use opencv::core::Mat;
 use super::colour::ColourCoding;
 use super::convert::PictureConverter;
 use super::reader::{PictureReader, Step};
+use super::skipping::Skipper;
 use super::{container, picture};
+use crate::flow::cuda::video::Refusal;
 use crate::flow::{Cancel, Size};
 use crate::input::decoder::{DEFAULT_FPS, salvage};
 use crate::input::find::open_regular;
 use crate::input::levels::Histogram;
+use crate::input::nvdec::GpuSource;
 use crate::input::{
-    Decoder, Frames, InputError, OpenError, Request, Result, Timestamp, VideoInfo, Wanted,
+    ClipOptions, Decoder, Frames, InputError, OpenError, Request, Result, Timestamp, VideoInfo,
+    Wanted,
 };
 
 pub struct SequentialDecoder {
@@ -31,6 +36,9 @@ pub struct SequentialDecoder {
     kept: Option<Video>,
     /// The number of pictures that the video has given so far.
     pub(super) decoded: usize,
+    /// That number at the kept picture, if it was skipped instead of decoded.
+    kept_skipped: Option<usize>,
+    cancel: Cancel,
 }
 
 /// A reader whose damage becomes an error or, under `--salvage`, a warning.
@@ -76,12 +84,14 @@ impl JudgedPictures {
         }
     }
 
-    /// An estimate of the bytes that decoding pictures of `size` holds.
-    fn bytes(&self, size: Size) -> usize {
-        // Few codecs report their reference pictures, so assume at least a typical number.
-        let usual = size.area() * (15 + 4 * self.reader.codec.threads());
-        // There are also two BGR copies and a grey one.
-        (1 << 20) + self.reader.codec.bytes().max(usual) + size.area() * 7
+    /// An estimate of the bytes that decoding pictures of `size` holds, and converting them, `through_bgr`
+    /// or straight to grey.
+    fn bytes(&self, size: Size, through_bgr: bool) -> usize {
+        let PictureReader { codec, demuxer, .. } = &self.reader;
+        // Only H.264 reports its reference pictures, so assume a typical number for other codecs.
+        let is_known = demuxer.codec() == Id::H264;
+        let usual = if is_known { 0 } else { size.area() * (15 + 4 * codec.threads()) };
+        (1 << 20) + codec.bytes().max(usual) + size.area() * if through_bgr { 7 } else { 1 }
     }
 }
 
@@ -104,7 +114,7 @@ impl SequentialDecoder {
         let upright = |aspect: f64| if orientation.transpose { aspect.recip() } else { aspect };
         if let Some(size) = pictures.reader.demuxer.size() {
             let aspect = upright(pictures.reader.demuxer.pixel_aspect(None));
-            request.prepare(orientation.shown_size(size), aspect, pictures.bytes(size))?;
+            request.prepare(orientation.shown_size(size), aspect, pictures.bytes(size, false))?;
         }
         if !pictures.pass(&file, 1, &Cancel::default())? {
             let text = "none of its frames can be decoded; it is damaged, or has no key frame";
@@ -112,22 +122,57 @@ impl SequentialDecoder {
         }
         let PictureReader { demuxer, picture: first, .. } = &pictures.reader;
         let (size, aspect) = (picture::size(first), upright(demuxer.pixel_aspect(Some(first))));
-        let bytes = pictures.bytes(size);
-        let mut frames = request.prepare(orientation.shown_size(size), aspect, bytes)?;
+        let plain = pictures.bytes(size, false);
+        let frames = request.prepare(orientation.shown_size(size), aspect, plain)?;
+        let mut converter = PictureConverter::new(orientation, frames);
+        let through_bgr = converter.needs_bgr(first, request.options.wanted);
+        let bytes = pictures.bytes(size, through_bgr || sampling.levels.is_some());
         let bits = picture::deep_grey_bits(first.format());
-        request.reserve_more(bits.map_or(0, |_| bytes))?;
-        frames.levels = request.levels(bits, |histogram| {
+        request.reserve_more(bytes - plain + bits.map_or(0, |_| bytes))?;
+        converter.frames.levels = request.levels(bits, |histogram| {
             count_samples(start(1)?, &file, histogram, &request.cancel)
         })?;
 
         let fps = Some(demuxer.fps()).filter(|fps| fps.is_normal() && *fps > 0.0);
-        let mut info =
-            VideoInfo::new("ffmpeg", &frames, demuxer.header_frames(), fps.unwrap_or(DEFAULT_FPS));
+        let mut info = VideoInfo::new(
+            "ffmpeg",
+            &converter.frames,
+            demuxer.header_frames(),
+            fps.unwrap_or(DEFAULT_FPS),
+        );
         (info.start_seconds, info.may_jump) = demuxer.clock();
         info.tick_seconds = f64::from(demuxer.time_base()).max(1e-9);
-        let converter = PictureConverter::new(orientation, frames);
+        let cancel = request.cancel.clone();
         let kept = sampling.fps.map(|_| Video::empty());
-        Ok(Self { file, pictures, converter, info, bytes, kept, decoded: 0 })
+        Ok(Self {
+            file,
+            pictures,
+            converter,
+            info,
+            bytes,
+            kept,
+            decoded: 0,
+            kept_skipped: None,
+            cancel,
+        })
+    }
+
+    /// From now on, does not decode the pictures that the options will not need.
+    pub fn skip_unwanted(&mut self, options: &ClipOptions) {
+        let reader = &mut self.pictures.reader;
+        reader.skipper = Skipper::new(&reader.demuxer, &self.info, reader.timestamp(), options);
+    }
+
+    /// Decodes from the start without skipping, keeps picture `number`, and returns to the current one.
+    fn decode_skipped(&mut self, number: usize) -> Result<()> {
+        let threads = self.pictures.reader.codec.threads();
+        (self.pictures.reader, self.pictures.passed) =
+            (PictureReader::open(&self.file, threads)?, 0);
+        if !self.pictures.pass(&self.file, number, &self.cancel)? {
+            return Err(InputError::unusable("it has changed while it was read"));
+        }
+        self.keep()?;
+        self.pictures.pass(&self.file, self.decoded, &self.cancel).map(drop)
     }
 
     /// The name by which another library can open the same file.
@@ -188,13 +233,29 @@ impl Decoder for SequentialDecoder {
     }
 
     fn keep(&mut self) -> Result<()> {
-        self.kept.as_mut().map_or(Ok(()), |kept| picture::copy(&self.pictures.reader.picture, kept))
+        let reader = &self.pictures.reader;
+        self.kept_skipped = reader.is_skipped().then_some(self.decoded);
+        let copy = self.kept.as_mut().filter(|_| !reader.is_skipped());
+        copy.map_or(Ok(()), |kept| picture::copy(&reader.picture, kept))
     }
 
     fn convert(&mut self, wanted: Wanted) -> Result<Frames> {
+        self.kept_skipped.map_or(Ok(()), |number| self.decode_skipped(number))?;
         let picture = self.kept.as_ref().unwrap_or(&self.pictures.reader.picture);
         let mut frames = Frames::default();
         self.converter.convert(picture, wanted, &mut frames).map(|()| frames)
+    }
+
+    fn gpu_source(&self, options: &ClipOptions) -> Result<GpuSource, Refusal> {
+        let reader = &self.pictures.reader;
+        let kind = GpuSource::kind(reader.demuxer.codec(), reader.picture.format())?;
+        let (file, first) = (self.file.try_clone().map_err(Refusal::of)?, reader.picture.clone());
+        let converter = self.converter.duplicate();
+        Ok(GpuSource::new(file, kind, self.info, (first, reader.timestamp()), converter, options))
+    }
+
+    fn threads(&self) -> usize {
+        self.pictures.reader.codec.threads()
     }
 
     fn damage(&self) -> Option<&str> {

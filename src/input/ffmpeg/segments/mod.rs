@@ -5,7 +5,7 @@
 //! used only if both workers agree on those pictures. Anything irregular is a [`FallbackReason`].
 
 mod cutter;
-mod syntax;
+pub mod syntax;
 #[cfg(test)]
 mod tests;
 mod worker;
@@ -96,7 +96,7 @@ impl Segments {
                     let _ = reply.send(worker.decode(&segment, &stop));
                 }
             };
-            workers.threads.push(thread::Builder::new().name("segment".into()).spawn(work).ok()?);
+            workers.spawn("segment", work).ok()?;
         }
         Some(Self {
             cutter,
@@ -132,6 +132,10 @@ impl Segments {
         }
     }
 
+    pub fn workers(&self) -> usize {
+        self.workers.threads.len()
+    }
+
     /// Takes frames back for the workers to overwrite. If the workers allocated all frames anew,
     /// each thread's heap would grow to a peak of its own.
     pub fn recycle(&self, frames: Frames) {
@@ -140,7 +144,7 @@ impl Segments {
 
     /// Gives the workers as many segments as there is memory for.
     fn hand_out(&mut self) -> Result<()> {
-        let workers = self.workers.threads.len();
+        let workers = self.workers();
         // Two segments wait for the workers that finish early. More would cost memory and gain
         // little, since the later stages need cores too.
         while self.under_way.len() < workers + 2 {
@@ -171,9 +175,19 @@ fn wait(reply: &Receiver<Outcome>, cancel: &Cancel) -> Outcome {
 
 /// The workers' threads, which end when this is dropped.
 #[derive(Default)]
-struct WorkerThreads {
+pub struct WorkerThreads {
     threads: Vec<JoinHandle<()>>,
-    stop: Cancel,
+    pub stop: Cancel,
+}
+
+impl WorkerThreads {
+    pub fn spawn(
+        &mut self,
+        name: &str,
+        work: impl FnOnce() + Send + 'static,
+    ) -> std::io::Result<()> {
+        thread::Builder::new().name(name.into()).spawn(work).map(|thread| self.threads.push(thread))
+    }
 }
 
 impl Drop for WorkerThreads {

@@ -42,8 +42,8 @@ impl Syntax {
     /// There is no outline of a packet whose lengths do not add up.
     pub fn outline(self, packet: &[u8]) -> Option<Outline<'_>> {
         let units = match self {
-            Self::H264(length_bytes @ 1..) => split_by_lengths(packet, length_bytes)?,
-            _ => split_at_start_codes(packet),
+            Self::H264(length_bytes) => nal_units(packet, length_bytes)?,
+            Self::Mpeg4 => split_at_start_codes(packet),
         };
         let (mut first_picture, mut headers) = (None, Vec::new());
         for unit in units {
@@ -78,7 +78,11 @@ impl Syntax {
     }
 }
 
-fn split_by_lengths(mut packet: &[u8], length_bytes: usize) -> Option<Vec<&[u8]>> {
+/// The NAL units of H.264 or HEVC, each after a length of so many bytes, or with 0 after a start code.
+pub fn nal_units(mut packet: &[u8], length_bytes: usize) -> Option<Vec<&[u8]>> {
+    if length_bytes == 0 {
+        return Some(split_at_start_codes(packet));
+    }
     let mut units = Vec::new();
     while !packet.is_empty() {
         let (length, rest) = packet.split_at_checked(length_bytes)?;

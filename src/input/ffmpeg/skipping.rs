@@ -1,0 +1,114 @@
+//! Leaves out the H.264 pictures that `--fps` or `--stride` will not want, and that no other refers to.
+//!
+//! Whether a picture will be wanted is predicted from its timestamp. If the prediction fails, as it can
+//! at a varying frame rate, the decoder starts again without skipping.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use ffmpeg_next::Packet;
+use ffmpeg_next::codec::Id;
+
+use super::demuxer::{self, Demuxer, has_settings, is_hidden};
+use super::segments::syntax::{Syntax, nal_units};
+use crate::input::{ClipOptions, Timestamp, VideoInfo};
+
+pub struct Skipper {
+    length_bytes: usize,
+    time_base: ffmpeg_next::Rational,
+    /// The frames a second that are counted, the time of number 0, and the first picture's number.
+    fps: f64,
+    origin: f64,
+    first: i64,
+    frame_seconds: f64,
+    /// Whether `--fps` is given, so that a picture may serve no frame or several.
+    resamples: bool,
+    stride: i64,
+    span: i64,
+    /// The latest timestamp of any packet.
+    latest: i64,
+    /// The timestamps and the durations of the skipped pictures whose turn has not come.
+    skipped: BinaryHeap<Reverse<(i64, i64)>>,
+}
+
+impl Skipper {
+    /// For a video whose first picture is shown at `first`, if it may have any picture to skip.
+    pub fn new(
+        demuxer: &Demuxer,
+        info: &VideoInfo,
+        first: Timestamp,
+        options: &ClipOptions,
+    ) -> Option<Self> {
+        let (sampling, frame_seconds) = (&options.sampling, info.frame_seconds);
+        let is_sparse =
+            sampling.stride > 1 || sampling.fps.is_some_and(|f| f * frame_seconds < 0.9);
+        // Judging the end of a stream, and patching damage, both depend on every picture.
+        let may_skip = demuxer.codec() == Id::H264 && !demuxer.is_stream() && !sampling.salvage;
+        let syntax = Syntax::of(demuxer.codec(), demuxer.extradata());
+        let Syntax::H264(length_bytes) = syntax.filter(|_| is_sparse && may_skip)? else {
+            return None;
+        };
+        let origin = if sampling.fps.is_some() { info.start_seconds } else { first.start? };
+        let fps = sampling.fps.unwrap_or(frame_seconds.recip());
+        Some(Self {
+            length_bytes,
+            time_base: demuxer.time_base(),
+            fps,
+            origin,
+            first: ((first.start? - origin) * fps).round() as i64,
+            frame_seconds,
+            resamples: sampling.fps.is_some(),
+            stride: sampling.stride.try_into().unwrap_or(i64::MAX),
+            span: options.span() as i64,
+            latest: i64::MIN,
+            skipped: BinaryHeap::new(),
+        })
+    }
+
+    /// Takes the packet if it need not be decoded.
+    pub fn skips(&mut self, packet: &Packet) -> bool {
+        let Some(time) = packet.pts() else { return false };
+        // Only timestamps that go back show that they tell the order in which pictures are shown.
+        let is_reordered = time < self.latest;
+        self.latest = self.latest.max(time);
+        let is_skipped = is_reordered && !self.may_be_wanted(time) && self.is_disposable(packet);
+        self.skipped.extend(is_skipped.then_some(Reverse((time, packet.duration()))));
+        is_skipped
+    }
+
+    /// The next skipped picture, if it is shown before the timestamp `limit`.
+    pub fn take_before(&mut self, limit: i64) -> Option<Timestamp> {
+        self.skipped.peek().filter(|Reverse((time, _))| *time < limit)?;
+        let Reverse((time, duration)) = self.skipped.pop()?;
+        Some(demuxer::timestamp(Some(time), duration, self.time_base))
+    }
+
+    fn may_be_wanted(&self, time: i64) -> bool {
+        let seconds = time as f64 * f64::from(self.time_base) - self.origin;
+        let number =
+            |seconds: f64| ((seconds * self.fps).round() as i64).saturating_sub(self.first);
+        // A picture serves the frames up to the next one's number. The margins allow for rounding.
+        let [from, to] = match self.resamples {
+            true => [-0.1, 1.1].map(|frames| number(seconds + frames * self.frame_seconds)),
+            false => [number(seconds), number(seconds).saturating_add(1)],
+        };
+        let is_used =
+            |frame: i64| [0, self.span].iter().any(|s| frame.wrapping_sub(*s) % self.stride == 0);
+        (from..to).any(is_used)
+    }
+
+    /// Whether the packet holds one picture that is no reference, and nothing that a codec remembers.
+    fn is_disposable(&self, packet: &Packet) -> bool {
+        const SLICE: u8 = 1;
+        const SEI: u8 = 6;
+        const DELIMITER: u8 = 9;
+        let units = packet.data().and_then(|bytes| nal_units(bytes, self.length_bytes));
+        let units = units.unwrap_or_default();
+        // With any bit of `nal_ref_idc` set, the first byte is none of these. A slice that starts at
+        // the first macroblock has its next bit set.
+        let starts = units.iter().filter(|unit| matches!(unit, [SLICE, 0x80..=0xff, ..])).count();
+        starts == 1
+            && units.iter().all(|unit| matches!(unit, [SLICE | SEI | DELIMITER, ..]))
+            && !(is_hidden(packet) || has_settings(packet) || packet.is_corrupt())
+    }
+}

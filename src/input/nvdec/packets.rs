@@ -1,0 +1,251 @@
+//! A file's packets as the GPU's parser takes them, from the first key frame on.
+
+use std::collections::VecDeque;
+use std::fs::File;
+
+use ffmpeg_next::Packet;
+use ffmpeg_next::frame::Video;
+
+use crate::flow::cuda::video::{Refusal, Result, VideoCodec};
+use crate::input::Timestamp;
+use crate::input::ffmpeg::demuxer::{self, Demuxer, LOOKAHEAD, has_settings, is_hidden};
+use crate::input::ffmpeg::{Codec, LogKinds, Received, nal_units, picture};
+
+const START_CODE: [u8; 4] = [0, 0, 0, 1];
+const DAMAGED: &str = "its container is damaged, or was cut within a frame";
+/// The least packets in a segment, each of which starts a parser anew.
+const SEGMENT_PACKETS: usize = 96;
+/// The most parameter sets that are remembered, and the most packets of a stream's last group.
+const MAX_HEADERS: usize = 64;
+const MAX_LAST_GROUP: usize = 1200;
+
+/// What is known of a picture from its packet.
+#[derive(Clone, Copy)]
+pub struct PacketTag {
+    pub time: Timestamp,
+    /// Whether an edit list leaves it out.
+    pub is_hidden: bool,
+}
+
+pub struct CodedPicture {
+    pub bytes: Vec<u8>,
+    pub tag: PacketTag,
+    /// Whether a segment starts here, which needs no earlier packet. `bytes` then has all headers.
+    pub starts_segment: bool,
+}
+
+pub struct Packets {
+    demuxer: Demuxer,
+    codec: VideoCodec,
+    /// The size of the length before each NAL unit, or 0 if start codes separate them.
+    length_bytes: usize,
+    /// The parameter sets so far, the latest last.
+    headers: Vec<Vec<u8>>,
+    ahead: VecDeque<Packet>,
+    has_ended: bool,
+    /// In a format that states no length, the packets from the latest key frame on.
+    last_group: Vec<Packet>,
+    /// The packets since the segment's start, or `None` before the first key frame.
+    in_segment: Option<usize>,
+    /// The first key frame's timestamp, while pictures that are shown before it may still come.
+    key_time: Option<i64>,
+}
+
+impl Packets {
+    pub fn open(file: &File, codec: VideoCodec) -> Result<Self> {
+        let demuxer = Demuxer::open(file).map_err(Refusal::of)?;
+        let (length_bytes, headers) = configuration(codec, demuxer.extradata())
+            .ok_or("its codec's header in the container is damaged")?;
+        let (ahead, last_group, has_ended, in_segment, key_time) = Default::default();
+        Ok(Self {
+            demuxer,
+            codec,
+            length_bytes,
+            headers,
+            ahead,
+            has_ended,
+            last_group,
+            in_segment,
+            key_time,
+        })
+    }
+
+    pub fn next(&mut self) -> Result<Option<CodedPicture>> {
+        while let Some(packet) = self.read()? {
+            let data = packet.data().unwrap_or_default();
+            let (mut bytes, is_closed) = match self.codec {
+                VideoCodec::H264 | VideoCodec::Hevc => self.with_start_codes(data)?,
+                VideoCodec::Vp9 | VideoCodec::Av1 => (data.to_vec(), packet.is_key()),
+            };
+            let is_leading = packet.pts().zip(self.key_time).is_some_and(|(own, key)| own < key);
+            let starts_segment = match self.in_segment {
+                None if !packet.is_key() => continue,
+                None => true,
+                // These refer to pictures from before the file's start.
+                Some(_) if is_leading => continue,
+                Some(count) => is_closed && count >= SEGMENT_PACKETS,
+            };
+            self.key_time = packet.pts().filter(|_| self.in_segment.is_none() && !is_closed);
+            self.in_segment = Some(self.in_segment.filter(|_| !starts_segment).unwrap_or(0) + 1);
+            if starts_segment {
+                let headers = self.headers.iter().flat_map(|unit| START_CODE.iter().chain(unit));
+                bytes.splice(..0, headers.copied());
+            }
+            let time =
+                demuxer::timestamp(packet.pts(), packet.duration(), self.demuxer.time_base());
+            let tag = PacketTag { time, is_hidden: is_hidden(&packet) };
+            return Ok(Some(CodedPicture { bytes, tag, starts_segment }));
+        }
+        Ok(None)
+    }
+
+    /// The next packet, once it is known that the container has no damage up to it.
+    fn read(&mut self) -> Result<Option<Packet>> {
+        while !self.has_ended && self.ahead.len() <= 2 * LOOKAHEAD {
+            let packet = self.demuxer.read().map_err(Refusal::of)?;
+            Refusal::unless(self.demuxer.damaged_at.is_none() && !self.demuxer.is_cut, DAMAGED)?;
+            let Some(packet) = packet else {
+                self.has_ended = true;
+                self.check_last_group()?;
+                break;
+            };
+            Refusal::unless(!has_settings(&packet), "its container changes the codec's settings")?;
+            if self.demuxer.is_stream() {
+                if packet.is_key() {
+                    self.last_group.clear();
+                }
+                Refusal::unless(self.last_group.len() < MAX_LAST_GROUP, "it has few key frames")?;
+                self.last_group.push(packet.clone());
+            }
+            self.ahead.push_back(packet);
+        }
+        Ok(self.ahead.pop_front())
+    }
+
+    /// A recording may stop within a picture, and the CPU's decoder must judge where it really ends.
+    fn check_last_group(&self) -> Result<()> {
+        if self.last_group.is_empty() {
+            return Ok(());
+        }
+        let mut codec = Codec::open(&self.demuxer, 1).map_err(Refusal::of)?;
+        let mut picture = Video::empty();
+        for packet in self.last_group.iter().map(Some).chain([None]) {
+            let mut is_whole = codec.send(packet);
+            while let Received::Picture = codec.receive(&mut picture) {
+                is_whole &= !picture::is_damaged(&picture);
+            }
+            Refusal::unless(is_whole && !codec.listener.take().has(LogKinds::DAMAGE), DAMAGED)?;
+        }
+        Ok(())
+    }
+
+    /// The packet with a start code before each NAL unit, and whether it is an IDR picture: one after
+    /// which nothing refers to an earlier packet. Notes its parameter sets.
+    fn with_start_codes(&mut self, packet: &[u8]) -> Result<(Vec<u8>, bool)> {
+        let (mut bytes, mut is_closed) = (Vec::with_capacity(packet.len() + 16), false);
+        for unit in nal_units(packet, self.length_bytes).ok_or(DAMAGED)? {
+            let first = unit.first().filter(|&&byte| byte < 0x80).ok_or(DAMAGED)?;
+            // Three zeros may only precede a start code, and the hardware may take them for a slice's end.
+            let inner = if self.length_bytes == 0 { &unit[..unit.len() - 1] } else { unit };
+            Refusal::unless(
+                memchr::memmem::find(inner, &[0; 3]).is_none(),
+                "it has a run of zeros",
+            )?;
+            match (self.codec, first & 0x1f, first >> 1) {
+                (VideoCodec::H264, 5, _) | (VideoCodec::Hevc, _, 19 | 20) => is_closed = true,
+                (VideoCodec::H264, 7 | 8, _) | (VideoCodec::Hevc, _, 32..=34) => {
+                    self.headers.retain(|known| known != unit);
+                    self.headers.push(unit.into());
+                    Refusal::unless(self.headers.len() <= MAX_HEADERS, "it has many headers")?;
+                }
+                _ => {}
+            }
+            bytes.extend(START_CODE);
+            bytes.extend(unit);
+        }
+        Ok((bytes, is_closed))
+    }
+}
+
+/// The size of the NAL units' lengths, and the parameter sets, from MP4's `avcC` or `hvcC` record or
+/// from a header with start codes.
+fn configuration(codec: VideoCodec, record: &[u8]) -> Option<(usize, Vec<Vec<u8>>)> {
+    let (mut rest, mut headers) = (record, Vec::new());
+    let mut take = |count: usize| rest.split_off(..count);
+    let number = |bytes: &[u8]| bytes.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte));
+    let (length_bytes, lists) = match (codec, record.first()) {
+        (VideoCodec::H264, Some(1)) => (take(5)?[4] & 3, 2),
+        (VideoCodec::Hevc, Some(1)) => take(23).map(|start| (start[21] & 3, start[22]))?,
+        (VideoCodec::H264 | VideoCodec::Hevc, _) => {
+            return Some((0, nal_units(record, 0)?.into_iter().map(Vec::from).collect()));
+        }
+        (VideoCodec::Vp9 | VideoCodec::Av1, _) => return Some((0, headers)),
+    };
+    for list in 0..lists {
+        let count = match codec {
+            VideoCodec::H264 if list == 0 => number(take(1)?) & 0x1f,
+            VideoCodec::H264 => number(take(1)?),
+            _ => number(&take(3)?[1..]),
+        };
+        for _ in 0..count {
+            let length = number(take(2)?);
+            headers.push(take(length)?.to_vec());
+        }
+    }
+    Some((usize::from(length_bytes) + 1, headers))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read_all(bytes: &[u8]) -> Result<Vec<CodedPicture>> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        let mut packets = Packets::open(file.as_file(), VideoCodec::H264)?;
+        std::iter::from_fn(|| packets.next().transpose()).collect()
+    }
+
+    fn clip(name: &str) -> Vec<u8> {
+        std::fs::read(format!("tests/data/segments/{name}")).unwrap()
+    }
+
+    #[test]
+    fn every_segment_starts_with_the_headers_and_an_idr_picture() {
+        for name in ["h264.mp4", "bare.h264"] {
+            let pictures = read_all(&clip(name)).unwrap();
+            let starts = (0..pictures.len()).filter(|&index| pictures[index].starts_segment);
+            assert_eq!((pictures.len(), Vec::from_iter(starts.clone())), (300, vec![0, 120, 240]));
+            for start in starts {
+                let units = nal_units(&pictures[start].bytes, 0).unwrap();
+                let kinds: Vec<_> = units.iter().map(|unit| unit[0] & 0x1f).collect();
+                assert!(kinds.starts_with(&[7, 8]) && kinds.ends_with(&[5]), "{name}: {kinds:?}");
+            }
+        }
+        let edited = read_all(&clip("edited.mp4")).unwrap();
+        assert_eq!(edited.iter().filter(|picture| !picture.tag.is_hidden).count(), 287);
+    }
+
+    #[test]
+    fn a_cut_file_is_left_to_the_cpu() {
+        let whole = clip("h264.mp4");
+        assert_eq!(read_all(&whole[..whole.len() - 900]).err(), Some(DAMAGED.into()));
+    }
+
+    #[test]
+    fn any_record_is_read_or_refused() {
+        let record = b"\x01abc\xfd\xe1\0\x02\x67a\x01\0\x01\x68";
+        let expected = (2, vec![b"\x67a".to_vec(), b"\x68".to_vec()]);
+        assert_eq!(configuration(VideoCodec::H264, record), Some(expected));
+        assert!(
+            (1..record.len()).all(|end| configuration(VideoCodec::H264, &record[..end]).is_none())
+        );
+        let mut random = fastrand::Rng::with_seed(1);
+        for codec in [VideoCodec::H264, VideoCodec::Hevc].repeat(1000) {
+            let rest = (0..random.usize(..60)).map(|_| random.u8(..4));
+            let record: Vec<_> = [1].into_iter().chain(rest).collect();
+            let headers = configuration(codec, &record).unwrap_or_default().1;
+            assert!(headers.concat().len() < record.len());
+        }
+    }
+}
