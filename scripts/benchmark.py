@@ -4,7 +4,7 @@
     scripts/benchmark.py PROGRAM CLIPS gpu --peer "$(scripts/peer/build.sh)"
     scripts/benchmark.py PROGRAM CLIPS cpu
 
-It needs numpy and opencv-contrib-python-headless.
+It needs numpy and opencv-contrib-python-headless, and the table hd needs PyNvVideoCodec.
 """
 
 import argparse
@@ -32,6 +32,7 @@ Row = Sequence[str | float]
 
 SMALL, LARGE = (340, 256), (1920, 1080)
 COPIES = 20
+NVDEC_PEER = Path(__file__).parent / "peer" / "nvdec.py"
 # Slow cases use only the first frames of each clip.
 FEW_FRAMES = 12
 NAMES = {"tvl1": "TV-L1", "farneback": "Farneback", "brox": "Brox"}
@@ -202,6 +203,25 @@ def memory(setup: Setup) -> Iterator[Row]:
         yield name, *itertools.chain(*runs)
 
 
+def hd(setup: Setup) -> Iterator[Row]:
+    """Copies of each clip, shrunk to 256: the median of three runs, beside NVIDIA's decoder."""
+    yield "Clip", "Pairs/s", "On four cores", "PyNvVideoCodec", "Share", "Host MiB", "GPU MiB"
+    command = [setup.program, "extract", "--device=cuda:0", "--short-side=256", "--json", "-o"]
+
+    def rate(folder: list[Path], *prefix: str) -> float:
+        started = time.perf_counter()
+        summary = output_of(*prefix, *command, tempfile.mkdtemp(dir=setup.scratch), *folder)
+        return float(json.loads(summary)["pairs"]) / (time.perf_counter() - started)
+
+    for clip in setup.clips:
+        many, few = setup.copies([clip], 128), setup.copies([clip], 32)
+        peaks = peak_memory(*command, tempfile.mkdtemp(dir=setup.scratch), *many)
+        ours = statistics.median(rate(many) for _ in range(3))
+        on_four = statistics.median(rate(few, "taskset", "-c", "0-3") for _ in range(3))
+        peer = float(output_of(sys.executable, NVDEC_PEER, clip, 128).split()[-1])
+        yield clip.name, ours, on_four, peer, f"{ours / peer:.0%}", *peaks
+
+
 def short(setup: Setup) -> Iterator[Row]:
     """The whole process on the clip nearest to 80 frames: the median of five runs after one."""
     lengths = {clip: len(grey_frames(clip, SMALL, None)) for clip in setup.clips}
@@ -271,6 +291,7 @@ def alone(setup: Setup) -> Iterator[Row]:
 TABLES: dict[str, Callable[[Setup], Iterator[Row]]] = {
     "gpu": gpu,
     "options": options,
+    "hd": hd,
     "short": short,
     "memory": memory,
     "each": each,

@@ -9,6 +9,7 @@ use crate::clips::{Clip, difference, read_grey};
 use crate::scratch::Scratch;
 
 crate::trials![
+    skipping_unwanted_pictures_changes_no_byte: Ffmpeg,
     tagged_matrices_and_ranges_give_the_colours_that_went_in: Ffmpeg,
     a_dark_full_range_video_has_its_motion: Ffmpeg,
     deep_grey_gets_one_range_for_the_whole_video: Ffmpeg,
@@ -222,5 +223,26 @@ fn the_orientation_tag_of_a_png_is_followed() {
         scratch.extract(&format!("{input} -o {out}")).counts(1, 0, 0);
         let motion = crate::clips::motion(&scratch.path(out).join("v"), 1, 20.0);
         assert_eq!(motion.map(f32::round), [1.0, 2.0], "{input}");
+    }
+}
+
+/// Under `--salvage`, every picture is decoded.
+fn skipping_unwanted_pictures_changes_no_byte() {
+    let (scratch, _) = panning(90);
+    let encode = "-pix_fmt yuv420p -g 40 -c:v libx264 -x264-params b-adapt=0";
+    std::fs::create_dir(scratch.path("in")).unwrap();
+    scratch.ffmpeg(&format!("-i pan.y4m {encode} in/even.mp4"));
+    scratch.ffmpeg(&format!("-i pan.y4m {encode}:open-gop=1:b-pyramid=0 -r 29.97 in/open.mkv"));
+    scratch
+        .ffmpeg(&format!(r"-i pan.y4m {encode} -vf select=mod(n\,7) -fps_mode vfr in/uneven.mp4"));
+    scratch.ffmpeg("-ss 0.5 -i in/even.mp4 -c copy in/edited.mp4");
+    for options in
+        ["--fps 2", "--fps 11", "--stride 10 --step 2", "--fps 9 --stride 3 --threads 16"]
+    {
+        for (out, extra) in [("skipped", ""), ("whole", "--salvage")] {
+            let line = format!("in -o {out} --rgb --replace {options} {extra}");
+            scratch.extract(&line).counts(4, 0, 0);
+        }
+        scratch.assert_same_trees("skipped", "whole");
     }
 }

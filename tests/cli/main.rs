@@ -22,6 +22,7 @@ mod lists;
 mod machine;
 mod memory;
 mod model;
+mod nvdec;
 mod openmmlab;
 mod owners;
 mod real;
@@ -120,6 +121,7 @@ fn main() -> std::process::ExitCode {
         machine::trials,
         memory::trials,
         model::trials,
+        nvdec::trials,
         openmmlab::trials,
         owners::trials,
         real::trials,

@@ -112,3 +112,33 @@ impl Skipper {
             && !(is_hidden(packet) || has_settings(packet) || packet.is_corrupt())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::input::ffmpeg::SequentialDecoder;
+    use crate::input::find::InputKind;
+    use crate::input::{Decoder, DecoderChoice, Request, Wanted};
+    use crate::sampling::Sampling;
+
+    #[test]
+    fn only_a_sparse_choice_of_frames_skips_pictures() {
+        let skipped = |sampling| {
+            let (kind, decoder, wanted) =
+                (InputKind::VideoFiles, DecoderChoice::Ffmpeg, Wanted::GREY);
+            let options = &ClipOptions { kind, decoder, sampling, wanted, has_pairs: true };
+            let path = "tests/data/segments/h264.mp4".as_ref();
+            let video = SequentialDecoder::open(path, &mut Request::unlimited(options)).unwrap();
+            let mut demuxer = Demuxer::open(&video.file).unwrap();
+            let first = Timestamp { start: Some(0.0), duration: None };
+            let mut skipper = Skipper::new(&demuxer, &video.info(), first, options)?;
+            Some(
+                std::iter::from_fn(|| demuxer.read().unwrap()).filter(|p| skipper.skips(p)).count(),
+            )
+        };
+        assert_eq!(skipped(Sampling::default()), None);
+        assert_eq!(skipped(Sampling { stride: 2, ..Sampling::default() }), Some(0));
+        assert!(skipped(Sampling { stride: 30, ..Sampling::default() }) > Some(60));
+        assert!(skipped(Sampling { fps: Some(2.0), ..Sampling::default() }) > Some(60));
+    }
+}

@@ -109,7 +109,12 @@ impl<'a> GpuDecoders<'a> {
         let videos = self.videos(is_required, stop)?;
         let capacity = |video: &Arc<GpuVideo>| {
             let engines = video.engines(source.kind, source.stored_size())?;
-            Capacity::new(engines, video.memory(), source.session_bytes(1))
+            Capacity::new(
+                engines,
+                video.memory(),
+                source.stored_size().area(),
+                source.session_bytes(1),
+            )
         };
         let capacities: Vec<_> = videos.iter().map(capacity).collect();
         if !capacities.iter().any(Result::is_ok) {

@@ -12,8 +12,13 @@ use crate::sync::lock;
 
 /// The most sessions on one GPU. A session decodes one stream on one thread of ours.
 pub const MAX_SESSIONS: usize = 16;
-/// While one session reads its picture, the other keeps the engine at work.
-const SESSIONS_PER_ENGINE: usize = 2;
+/// While one session reads its picture, another keeps the engine at work. With pictures of over so many
+/// pixels, one session nearly does that alone.
+const LARGE_AREA: usize = 1_500_000;
+/// A session takes 70 ms to start and to end, so beyond one for each engine, each needs so many videos.
+const VIDEOS_PER_SESSION: usize = 4;
+/// One core encodes and writes the flow of what an engine decodes, if the pictures have so many pixels.
+const AREA_PER_CORE: usize = 1_150_000;
 /// An engine decodes HD video about as fast as so many cores.
 const CORES_PER_ENGINE: usize = 6;
 /// The device memory that is left for the frames on their way to the flow, at most.
@@ -25,18 +30,27 @@ const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
 pub struct Capacity {
     engines: usize,
     bytes: usize,
+    /// The pixels of a picture.
+    area: usize,
 }
 
 impl Capacity {
     /// For a GPU that gives its decoders so much `memory`, if one session fits.
-    pub fn new(engines: usize, memory: usize, session_bytes: usize) -> Result<Self, Refusal> {
+    pub fn new(
+        engines: usize,
+        memory: usize,
+        area: usize,
+        session_bytes: usize,
+    ) -> Result<Self, Refusal> {
         let bytes = memory - FRAME_BYTES.min(memory / 2);
         Refusal::unless(session_bytes <= bytes, "--gpu-memory leaves no room for its decoder")?;
-        Ok(Self { engines, bytes })
+        Ok(Self { engines, bytes, area })
     }
 
-    fn sessions(self) -> usize {
-        (SESSIONS_PER_ENGINE * self.engines).min(MAX_SESSIONS)
+    /// The sessions that are worth having for so many `videos`.
+    fn sessions(self, videos: usize) -> usize {
+        let further = if self.area > LARGE_AREA { self.engines.div_ceil(4) } else { self.engines };
+        (videos / VIDEOS_PER_SESSION).clamp(self.engines, self.engines + further).min(MAX_SESSIONS)
     }
 }
 
@@ -103,7 +117,10 @@ impl Seats {
         let Outlook { videos_left, cpu_threads } = demand.outlook;
         let able = || demand.capacities.iter().flatten();
         let engines: usize = able().map(|capacity| capacity.engines).sum();
-        let sessions: usize = able().map(|capacity| capacity.sessions()).sum();
+        // The sessions that were started earlier in the run cost nothing more.
+        let each_gpu =
+            videos_left.max(self.most_on_gpus * VIDEOS_PER_SESSION) / able().count().max(1);
+        let sessions: usize = able().map(|capacity| capacity.sessions(each_gpu)).sum();
         let wanted = demand.most_sessions.min(sessions / videos_left).max(1);
         let most_engines = able().map(|capacity| capacity.engines.min(wanted)).max()?;
         if !demand.is_required && cpu_threads > CORES_PER_ENGINE * most_engines {
@@ -111,8 +128,10 @@ impl Seats {
         }
         let offer = |(index, capacity): (usize, &Option<Capacity>)| {
             let (capacity, (taken, used)) = ((*capacity)?, self.load(index));
-            let (free, room) =
-                (capacity.sessions().saturating_sub(taken), capacity.bytes.saturating_sub(used));
+            let (free, room) = (
+                capacity.sessions(each_gpu).saturating_sub(taken),
+                capacity.bytes.saturating_sub(used),
+            );
             let [alone, each] = demand.session_bytes;
             let (sessions, bytes) = match wanted.min(free).min(room / each) {
                 several @ 2.. => (several, several * each),
@@ -122,12 +141,12 @@ impl Seats {
         };
         let best =
             demand.capacities.iter().enumerate().filter_map(offer).max_by_key(|offer| offer.0);
-        // Encoding and writing what an engine decodes takes most of a core.
-        let spare = threads.saturating_sub((3 * engines).div_ceil(4));
+        let writing = able().map(|c| (c.engines * AREA_PER_CORE).div_ceil(c.area)).sum();
+        let spare = threads.saturating_sub(writing);
         let helping = self.taken.iter().filter(|place| **place == Place::SpareCore).count();
         // Near the end, a core would still be at its video when the GPUs have done all others.
-        let slowness = (CORES_PER_ENGINE / SESSIONS_PER_ENGINE).div_ceil(cpu_threads.max(1));
-        let helps = !demand.is_required && helping < spare && videos_left > slowness * sessions;
+        let has_time = videos_left > CORES_PER_ENGINE * engines / cpu_threads.max(1);
+        let helps = !demand.is_required && helping < spare && has_time;
         best.map(|(_, place)| place).or(helps.then_some(Place::SpareCore))
     }
 }
@@ -210,8 +229,8 @@ impl Drop for Seat<'_> {
 mod tests {
     use super::*;
 
-    const SEVEN: Option<Capacity> = Some(Capacity { engines: 7, bytes: 1000 });
-    const ONE: Option<Capacity> = Some(Capacity { engines: 1, bytes: 1000 });
+    const SEVEN: Option<Capacity> = Some(Capacity { engines: 7, bytes: 1000, area: 1280 * 720 });
+    const ONE: Option<Capacity> = Some(Capacity { engines: 1, bytes: 1000, area: 1280 * 720 });
 
     fn short(capacities: &[Option<Capacity>], videos_left: usize) -> Demand<'_> {
         let outlook = Outlook { videos_left, cpu_threads: 1 };
@@ -242,21 +261,23 @@ mod tests {
 
     #[test]
     fn spare_cores_help_once_the_engines_are_full() {
-        assert_eq!(counts(16, &short(&[SEVEN], 1000)), (14, 10));
+        assert_eq!(counts(16, &short(&[SEVEN], 1000)), (14, 7));
+        let large = SEVEN.map(|capacity| Capacity { area: 1920 * 1080, ..capacity });
+        assert_eq!(counts(16, &short(&[large], 1000)), (9, 12));
         assert_eq!(counts(4, &short(&[SEVEN], 1000)), (14, 0));
-        assert_eq!(counts(4, &short(&[ONE], 1000)), (2, 3));
+        assert_eq!(counts(4, &short(&[ONE], 1000)), (2, 2));
     }
 
     #[test]
     fn no_core_helps_near_the_end_or_when_the_gpu_is_required() {
-        assert_eq!(counts(16, &short(&[SEVEN], 40)), (14, 0));
+        assert_eq!(counts(16, &short(&[SEVEN], 40)), (10, 0));
         assert_eq!(counts(16, &Demand { is_required: true, ..short(&[SEVEN], 1000) }), (14, 0));
     }
 
     #[test]
     fn memory_limits_the_sessions() {
         assert_eq!(counts(1, &Demand { session_bytes: [300, 400], ..short(&[SEVEN], 99) }), (3, 0));
-        assert!(Capacity::new(7, 100, 51).is_err() && Capacity::new(7, 100, 50).is_ok());
+        assert!(Capacity::new(7, 100, 1, 51).is_err() && Capacity::new(7, 100, 1, 50).is_ok());
     }
 
     #[test]
@@ -273,7 +294,7 @@ mod tests {
             Seats::default()
                 .choose(16, &Demand { most_sessions: 80, outlook, ..short(capacities, 1) })
         };
-        assert_eq!(choose(&[SEVEN]), Some(Place::Gpu { index: 0, sessions: 10, bytes: 1000 }));
+        assert_eq!(choose(&[SEVEN]), Some(Place::Gpu { index: 0, sessions: 7, bytes: 700 }));
         assert_eq!(choose(&[ONE]), Some(Place::SpareCore));
     }
 

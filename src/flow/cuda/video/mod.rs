@@ -108,6 +108,8 @@ pub struct GpuVideo {
     limits: Mutex<HashMap<StreamKind, Option<Limits>>>,
     /// Creating a decoder takes as long as decoding a short video, so they are kept.
     idle: Mutex<Vec<HardwareDecoder>>,
+    /// The driver creates one decoder at a time. If several are begun at once, all come late.
+    creating: Mutex<()>,
 }
 
 impl GpuVideo {
@@ -116,8 +118,8 @@ impl GpuVideo {
         context.bind()?;
         let module = context.load("video", include_str!("../../../../kernels/ptx/video.ptx"))?;
         let (kernel, frames) = (module.kernel("convert_picture")?, FrameStore::new(pool.clone()));
-        let (limits, idle) = Default::default();
-        Ok(Self { api, context, pool, kernel, frames, limits, idle })
+        let (limits, idle, creating) = Default::default();
+        Ok(Self { api, context, pool, kernel, frames, limits, idle, creating })
     }
 
     /// The most device memory that decoders and their frames may take.
@@ -173,11 +175,18 @@ impl GpuVideo {
 
     /// A decoder with this geometry: an idle one if any is large enough, and otherwise a new one.
     fn decoder(&self, wanted: Geometry) -> Result<HardwareDecoder> {
-        let mut idle = lock(&self.idle);
-        let rank = |&index: &usize| (!idle[index].can_become(wanted), !idle[index].is(wanted));
-        let best = (0..idle.len()).min_by_key(rank).map(|index| idle.swap_remove(index));
-        drop(idle);
-        let capacity = match best {
+        let take_best = |must_fit: bool| {
+            let mut idle = lock(&self.idle);
+            let rank = |&index: &usize| (!idle[index].can_become(wanted), !idle[index].is(wanted));
+            let best = (0..idle.len()).min_by_key(rank);
+            let best = best.filter(|&index| !must_fit || idle[index].can_become(wanted));
+            best.map(|index| idle.swap_remove(index))
+        };
+        if let Some(decoder) = take_best(true) {
+            return decoder.reconfigured(wanted);
+        }
+        let _turn = lock(&self.creating);
+        let capacity = match take_best(false) {
             Some(decoder) if decoder.can_become(wanted) => return decoder.reconfigured(wanted),
             // It makes way for one that fits both, so that soon every video finds one.
             Some(decoder) => decoder.capacity.joined(wanted),
