@@ -127,5 +127,6 @@ fn gpu_without_its_video_library_leaves_decoding_to_the_cpu() {
 }
 
 fn gpu_decoders_pass_the_doctors_checks() {
-    Scratch::new().run("doctor").succeeds().says("ok      h264 decoder");
+    let doctor = Scratch::new().run("doctor").succeeds();
+    assert!(doctor.stdout.contains("ok      h264 decoder"), "{doctor:#?}");
 }

@@ -188,6 +188,7 @@ def test_memory_does_not_grow_with_the_video(tmp_path, kind):
     # With so little memory the queues are full from the start. The longer video's files are 20 to
     # 100 MB.
     options = "-a farneback --param iterations=1 --device cpu --threads 1 --memory 1M --rgb"
+    options += " --replace"
     short, long = (
         peak_mebibytes(
             "extract", noise(tmp_path / "a.y4m", n, 96, 64), "-o", tmp_path, kind, *options.split()

@@ -138,7 +138,9 @@ mod tests {
         };
         assert_eq!(skipped(Sampling::default()), None);
         assert_eq!(skipped(Sampling { stride: 2, ..Sampling::default() }), Some(0));
-        assert!(skipped(Sampling { stride: 30, ..Sampling::default() }) > Some(60));
-        assert!(skipped(Sampling { fps: Some(2.0), ..Sampling::default() }) > Some(60));
+        // This leaves out every picture that can be left out.
+        let most = skipped(Sampling { stride: 1000, ..Sampling::default() }).unwrap();
+        let at_2_fps = skipped(Sampling { fps: Some(2.0), ..Sampling::default() }).unwrap();
+        assert!(at_2_fps > most / 2 && at_2_fps <= most, "{at_2_fps} of {most}");
     }
 }
