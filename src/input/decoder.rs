@@ -115,7 +115,7 @@ pub const DEFAULT_FPS: f64 = 25.0;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum DecoderChoice {
-    /// FFmpeg and the GPU's decoders for video files, each where it is faster, and OpenCV for a
+    /// FFmpeg for video files, with the GPU's decoders for H.264 and HEVC in HD, and OpenCV for a
     /// numbered pattern such as frames/%05d.jpg
     #[default]
     Auto,

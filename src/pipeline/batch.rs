@@ -44,16 +44,16 @@ impl<S: Sink> Batcher<S> {
                 // The decoders drop their senders when they end, also after a stop.
                 waiting.push_back(self.input.recv().ok()?);
             }
-            let is_near =
+            let is_readable =
                 |chunk: &DecodedChunk<S>| gpu.zip(chunk.gpu()).is_none_or(|(a, b)| a == b);
-            if !waiting.iter().any(is_near) {
+            if !waiting.iter().any(is_readable) {
                 let room = CHANNEL_CHUNKS.saturating_sub(waiting.len());
                 waiting.extend(self.input.try_iter().take(room));
             }
-            if let Some(first) = waiting.iter().position(is_near)
+            if let Some(first) = waiting.iter().position(is_readable)
                 && let Some(wanted) = accept(waiting[first].video.size())
             {
-                return Some(self.gather(&mut waiting, first, wanted, is_near));
+                return Some(self.gather(&mut waiting, first, wanted, is_readable));
             }
             // The chunks are left to the engines that have their frames and the memory.
             drop(waiting);
@@ -67,7 +67,7 @@ impl<S: Sink> Batcher<S> {
         waiting: &mut Chunks<S>,
         mut index: usize,
         mut wanted: usize,
-        is_near: impl Fn(&DecodedChunk<S>) -> bool,
+        is_readable: impl Fn(&DecodedChunk<S>) -> bool,
     ) -> Chunks<S> {
         let (size, deadline) = (waiting[index].video.size(), waiting[index].decoded_at + LINGER);
         let mut batch = Chunks::new();
@@ -77,7 +77,7 @@ impl<S: Sink> Batcher<S> {
             }
             match waiting.get_mut(index) {
                 None => break,
-                Some(chunk) if chunk.video.size() != size || !is_near(chunk) => index += 1,
+                Some(chunk) if chunk.video.size() != size || !is_readable(chunk) => index += 1,
                 Some(chunk) if chunk.samples.len() > wanted => {
                     batch.push_back(chunk.split_front(std::mem::take(&mut wanted)));
                 }

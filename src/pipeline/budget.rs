@@ -85,6 +85,11 @@ impl Budget {
         }
     }
 
+    /// Whether the user has limited the memory.
+    pub(super) fn has_limit(&self) -> bool {
+        self.limit.is_some()
+    }
+
     /// What a sample holds at most between its decoder and the sink.
     pub fn sample_bytes(&self, size: Size) -> usize {
         (size.area() * self.bytes_per_pixel).max(MIN_SAMPLE_BYTES)

@@ -107,12 +107,13 @@ impl<'a, S: Sink> DecodeWorker<'a, S> {
         let cpu_threads = clip.threads();
         let outlook = || Outlook { videos_left: run.videos_left(), cpu_threads };
         let is_on_gpu = run.gpu_decoders.offer(&mut clip, &mut seat, outlook, &run.stop)?;
-        let _memory = (!is_on_gpu).then_some(memory);
+        // Sessions need less of the host than a CPU's decoder, but the user's limit must hold anyway.
+        let memory = (!is_on_gpu || run.pipeline.budget.has_limit()).then_some(memory);
         video.start(run, clip.size(), clip.expected_samples());
         let sent = self.send(video, 0, &mut clip.samples(&run.stop));
         match (sent, clip.into_summary()) {
             (Some((count, Err(why))), _) if is_on_gpu => {
-                drop(seat);
+                drop((seat, memory));
                 if options.decoder == DecoderChoice::Nvdec {
                     run.sink.notice(format!("the CPU takes over {}, because {why}", shown(path)));
                 }
@@ -131,11 +132,11 @@ impl<'a, S: Sink> DecodeWorker<'a, S> {
         sent: usize,
     ) -> Result<(Sent, ClipSummary)> {
         let (stop, path) = (&self.run.stop, self.run.pipeline.source.path(video.index));
-        let Some(_seat) = self.run.gpu_decoders.seat(stop) else { return Ok(Default::default()) };
+        // It takes no seat: their holders may be waiting for a process that waits for this video.
         let Some((mut clip, _memory)) = self.open(path, options)? else {
             return Ok(Default::default());
         };
-        let sent = self.send(video, sent, &mut after(sent, clip.samples(stop)));
+        let sent = self.send(video, sent, &mut without_first(sent, clip.samples(stop)));
         Ok((sent, clip.into_summary()))
     }
 
@@ -197,13 +198,16 @@ type Samples<'a> = dyn Iterator<Item = Result<Sample>> + 'a;
 /// The number of a video's samples and how they have ended, unless it was stopped.
 type Sent = Option<(usize, Result<()>)>;
 
-/// The samples behind the first `count`. An error among those still comes out, and so does their lack.
-fn after<T>(
+/// The samples without the first `count`. It is an error if one of those fails, or if there are fewer.
+fn without_first<T>(
     count: usize,
     mut samples: impl Iterator<Item = Result<T>>,
 ) -> impl Iterator<Item = Result<T>> {
-    let fewer =
-        || Err(InputError::unusable("the GPU's decoder has found more frames than the CPU's"));
+    let fewer = || {
+        Err(InputError::unusable(
+            "the GPU's decoder has found more frames than the CPU's. Use --decoder ffmpeg",
+        ))
+    };
     let passed = (0..count).try_for_each(|_| samples.next().unwrap_or_else(fewer).map(drop));
     passed.err().map(Err).into_iter().chain(samples)
 }
@@ -218,7 +222,7 @@ mod tests {
             let damage = is_damaged.then(|| Err(InputError::unusable("damaged")));
             let words =
                 |sample: Result<i32>| sample.map_or_else(|e| e.to_string(), |n| n.to_string());
-            after(count, (0..3).map(Ok).chain(damage)).map(words).collect::<Vec<_>>()
+            without_first(count, (0..3).map(Ok).chain(damage)).map(words).collect::<Vec<_>>()
         };
         assert_eq!(rest(0, false), ["0", "1", "2"]);
         assert_eq!(rest(2, true), ["2", "damaged"]);

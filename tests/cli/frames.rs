@@ -236,12 +236,18 @@ fn skipping_unwanted_pictures_changes_no_byte() {
     scratch
         .ffmpeg(&format!(r"-i pan.y4m {encode} -vf select=mod(n\,7) -fps_mode vfr in/uneven.mp4"));
     scratch.ffmpeg("-ss 0.5 -i in/even.mp4 -c copy in/edited.mp4");
-    for options in
-        ["--fps 2", "--fps 11", "--stride 10 --step 2", "--fps 9 --stride 3 --threads 16"]
-    {
+    scratch
+        .ffmpeg("-i in/even.mp4 -c copy -bsf:v setts=pts=ceil(PTS/1024)*1024:dts=DTS in/ties.mp4");
+    for options in [
+        "--fps 2",
+        "--fps 11",
+        "--stride 3",
+        "--stride 10 --step 2",
+        "--fps 9 --stride 3 --threads 16",
+    ] {
         for (out, extra) in [("skipped", ""), ("whole", "--salvage")] {
             let line = format!("in -o {out} --rgb --replace {options} {extra}");
-            scratch.extract(&line).counts(4, 0, 0);
+            scratch.extract(&line).counts(5, 0, 0);
         }
         scratch.assert_same_trees("skipped", "whole");
     }

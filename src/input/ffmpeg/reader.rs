@@ -13,7 +13,7 @@ use super::codec::{Codec, Received};
 use super::demuxer::{self, Demuxer, LOOKAHEAD};
 use super::log::LogKinds;
 use super::picture;
-use super::skipping::Skipper;
+use super::skipping::{NextPicture, Skipper};
 use crate::input::{Result, Timestamp};
 
 /// Once the file has ended, a codec may answer with so many errors instead of its own end.
@@ -29,6 +29,8 @@ pub enum Step {
     Picture,
     /// The cause in words. Reading can go on behind it.
     Damage(&'static str),
+    /// It is not known where the skipped pictures belong. The video must be read again without skipping.
+    LostOrder,
     End,
 }
 
@@ -121,16 +123,26 @@ impl PictureReader {
     /// Moves to the next picture, or to the damage before it. The only errors are the system's.
     pub fn advance(&mut self) -> Result<Step> {
         let step = self.skipped.take().map_or_else(|| self.decode(), |(_, step)| Ok(step))?;
-        let limit = match step {
-            Step::Picture => self.picture.pts(),
-            Step::Damage(_) => None,
-            Step::End => Some(i64::MAX),
+        let (Some(skipper), Step::Picture | Step::End) = (&mut self.skipper, &step) else {
+            return Ok(step);
         };
-        match limit.zip(self.skipper.as_mut()).and_then(|(limit, s)| s.take_before(limit)) {
-            Some(time) => self.skipped = Some((time, step)),
-            None => return Ok(step),
-        }
-        Ok(Step::Picture)
+        let next = match (&step, self.picture.pts()) {
+            (Step::End, _) => skipper.next(None),
+            (_, Some(time)) => skipper.next(Some(time)),
+            (_, None) => NextPicture::Unknown,
+        };
+        Ok(match next {
+            NextPicture::Skipped(time) => {
+                self.skipped = Some((time, step));
+                Step::Picture
+            }
+            NextPicture::Decoded => step,
+            NextPicture::Unknown if skipper.has_skipped() => Step::LostOrder,
+            NextPicture::Unknown => {
+                self.skipper = None;
+                step
+            }
+        })
     }
 
     fn decode(&mut self) -> Result<Step> {

@@ -36,7 +36,7 @@ pub struct SequentialDecoder {
     kept: Option<Video>,
     /// The number of pictures that the video has given so far.
     pub(super) decoded: usize,
-    /// That number at the kept picture, if it was skipped instead of decoded.
+    /// If the kept picture was skipped instead of decoded, its number, counting from 1.
     kept_skipped: Option<usize>,
     cancel: Cancel,
 }
@@ -57,10 +57,9 @@ impl JudgedPictures {
             match self.reader.advance()? {
                 Step::Picture => self.passed += 1,
                 Step::End => break,
+                Step::LostOrder => self.restart(file, self.reader.codec.threads())?,
                 // Several threads conceal damage according to their timing, so one thread decides.
-                Step::Damage(_) if self.reader.codec.threads() > 1 => {
-                    (self.reader, self.passed) = (PictureReader::open(file, 1)?, 0);
-                }
+                Step::Damage(_) if self.reader.codec.threads() > 1 => self.restart(file, 1)?,
                 Step::Damage(_) if self.damage.is_some() => {}
                 Step::Damage(cause) => {
                     self.damage = Some(salvage(self.describe(cause), self.salvages)?)
@@ -68,6 +67,12 @@ impl JudgedPictures {
             }
         }
         Ok(self.passed >= count)
+    }
+
+    /// Goes back to the start, with a reader that skips no picture.
+    fn restart(&mut self, file: &File, threads: usize) -> Result<()> {
+        (self.reader, self.passed) = (PictureReader::open(file, threads)?, 0);
+        Ok(())
     }
 
     fn describe(&self, cause: &str) -> String {
@@ -165,10 +170,8 @@ impl SequentialDecoder {
 
     /// Decodes from the start without skipping, keeps picture `number`, and returns to the current one.
     fn decode_skipped(&mut self, number: usize) -> Result<()> {
-        let threads = self.pictures.reader.codec.threads();
-        (self.pictures.reader, self.pictures.passed) =
-            (PictureReader::open(&self.file, threads)?, 0);
-        if !self.pictures.pass(&self.file, number, &self.cancel)? {
+        self.pictures.restart(&self.file, self.threads())?;
+        if !self.pictures.pass(&self.file, number, &self.cancel)? && !self.cancel.is_cancelled() {
             return Err(InputError::unusable("it has changed while it was read"));
         }
         self.keep()?;

@@ -1,7 +1,8 @@
 //! Leaves out the H.264 pictures that `--fps` or `--stride` will not want, and that no other refers to.
 //!
-//! Whether a picture will be wanted is predicted from its timestamp. If the prediction fails, as it can
-//! at a varying frame rate, the decoder starts again without skipping.
+//! Whether a picture will be wanted is predicted from its timestamp, which also gives it its place among
+//! the decoded ones. That holds only while the timestamps rise evenly. If they do not, or if a skipped
+//! picture is wanted after all, the decoder starts again without skipping.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -13,13 +14,25 @@ use super::demuxer::{self, Demuxer, has_settings, is_hidden};
 use super::segments::syntax::{Syntax, nal_units};
 use crate::input::{ClipOptions, Timestamp, VideoInfo};
 
+/// Which picture is shown next.
+pub enum NextPicture {
+    Skipped(Timestamp),
+    Decoded,
+    /// The timestamps are uneven, so they cannot tell.
+    Unknown,
+}
+
 pub struct Skipper {
     length_bytes: usize,
     time_base: ffmpeg_next::Rational,
-    /// The frames a second that are counted, the time of number 0, and the first picture's number.
+    /// The rate at which frames are numbered: that of `--fps`, or else the video's own.
     fps: f64,
+    /// The time of frame number 0, in seconds.
     origin: f64,
+    /// The number of the video's first frame.
     first: i64,
+    /// The time of the current picture, in seconds.
+    shown: f64,
     frame_seconds: f64,
     /// Whether `--fps` is given, so that a picture may serve no frame or several.
     resamples: bool,
@@ -56,6 +69,7 @@ impl Skipper {
             fps,
             origin,
             first: ((first.start? - origin) * fps).round() as i64,
+            shown: first.start?,
             frame_seconds,
             resamples: sampling.fps.is_some(),
             stride: sampling.stride.try_into().unwrap_or(i64::MAX),
@@ -68,7 +82,8 @@ impl Skipper {
     /// Takes the packet if it need not be decoded.
     pub fn skips(&mut self, packet: &Packet) -> bool {
         let Some(time) = packet.pts() else { return false };
-        // Only timestamps that go back show that they tell the order in which pictures are shown.
+        // Some muxers number the packets in the order of decoding. A timestamp that goes back cannot
+        // be such a number.
         let is_reordered = time < self.latest;
         self.latest = self.latest.max(time);
         let is_skipped = is_reordered && !self.may_be_wanted(time) && self.is_disposable(packet);
@@ -76,11 +91,29 @@ impl Skipper {
         is_skipped
     }
 
-    /// The next skipped picture, if it is shown before the timestamp `limit`.
-    pub fn take_before(&mut self, limit: i64) -> Option<Timestamp> {
-        self.skipped.peek().filter(|Reverse((time, _))| *time < limit)?;
-        let Reverse((time, duration)) = self.skipped.pop()?;
-        Some(demuxer::timestamp(Some(time), duration, self.time_base))
+    /// Whether any skipped picture has not had its turn.
+    pub fn has_skipped(&self) -> bool {
+        !self.skipped.is_empty()
+    }
+
+    /// Moves to the next picture, given the timestamp of the next decoded one, if there is one.
+    pub fn next(&mut self, decoded: Option<i64>) -> NextPicture {
+        let seconds = |time: i64| time as f64 * f64::from(self.time_base);
+        let skipped = self.skipped.peek().map(|Reverse(skipped)| *skipped);
+        let is_due =
+            |time| (0.5..1.5).contains(&((seconds(time) - self.shown) / self.frame_seconds));
+        match (skipped.filter(|&(time, _)| is_due(time)), decoded.filter(|&time| is_due(time))) {
+            (Some((time, duration)), None) if decoded.is_none_or(|later| later > time) => {
+                self.shown = seconds(time);
+                self.skipped.pop();
+                NextPicture::Skipped(demuxer::timestamp(Some(time), duration, self.time_base))
+            }
+            (None, Some(time)) if skipped.is_none_or(|(later, _)| later > time) => {
+                self.shown = seconds(time);
+                NextPicture::Decoded
+            }
+            _ => NextPicture::Unknown,
+        }
     }
 
     fn may_be_wanted(&self, time: i64) -> bool {
@@ -138,9 +171,9 @@ mod tests {
         };
         assert_eq!(skipped(Sampling::default()), None);
         assert_eq!(skipped(Sampling { stride: 2, ..Sampling::default() }), Some(0));
-        // This leaves out every picture that can be left out.
-        let most = skipped(Sampling { stride: 1000, ..Sampling::default() }).unwrap();
-        let at_2_fps = skipped(Sampling { fps: Some(2.0), ..Sampling::default() }).unwrap();
-        assert!(at_2_fps > most / 2 && at_2_fps <= most, "{at_2_fps} of {most}");
+        // The clip has 11 pictures that are no reference, and few of those are wanted.
+        let (stride, fps) = (1000, Some(2.0));
+        assert_eq!(skipped(Sampling { stride, ..Sampling::default() }), Some(9));
+        assert_eq!(skipped(Sampling { fps, ..Sampling::default() }), Some(10));
     }
 }

@@ -102,8 +102,8 @@ impl NvdecDecoder {
         let now = picture.time.start;
         if let Some((expected, time, size)) = self.expected.take() {
             let found = on_host(&picture.frames, self.wanted).map_err(Refusal::of)?;
-            let is_then = now == time.start || (now.is_none() && !self.uses_times);
-            let is_same = size == picture.stored_size && is_then && found.equals(&expected);
+            let has_same_time = now == time.start || (now.is_none() && !self.uses_times);
+            let is_same = size == picture.stored_size && has_same_time && found.equals(&expected);
             Refusal::unless(is_same, "its first picture on the GPU is not the CPU's")?;
         }
         if let Some((before, tags)) = self.latest.replace((now, picture.colour_tags)) {
@@ -113,7 +113,7 @@ impl NvdecDecoder {
             let rises = step.is_some_and(|step| step > 0.0);
             Refusal::unless(rises || !self.uses_times, "its timestamps do not rise")?;
             let is_steady = step.is_none_or(|step| step <= self.longest_step);
-            Refusal::unless(is_steady, "it may lack a picture")?;
+            Refusal::unless(is_steady, "its timestamps have a gap, so a picture may be lost")?;
         }
         Ok(())
     }

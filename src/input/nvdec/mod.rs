@@ -14,7 +14,7 @@ mod worker;
 use std::sync::{Arc, OnceLock};
 
 use self::decoder::NvdecDecoder;
-use self::schedule::{Capacity, Demand, Scheduler};
+use self::schedule::{Capacity, Scheduler, VideoNeeds};
 pub use self::schedule::{MAX_SESSIONS, Seat};
 pub(super) use self::source::GpuSource;
 use super::{Clip, DecoderChoice, InputError, Result};
@@ -24,6 +24,9 @@ use crate::flow::cuda::{Gpu, GpuOptions};
 
 /// The decoder's name in reports.
 pub const NAME: &str = "nvdec";
+
+/// More device memory than any algorithm needs for each pixel of one pair.
+const FLOW_BYTES_PER_PIXEL: usize = 400;
 
 /// What a video may expect of the run around it.
 #[derive(Clone, Copy)]
@@ -103,11 +106,14 @@ impl<'a> GpuDecoders<'a> {
             return Ok(false);
         }
         let source = clip.gpu_source()?;
-        if !is_required && !source.gains(clip.options()) {
+        if !is_required && !source.is_worthwhile(clip.options()) {
             return Ok(false);
         }
-        let videos = self.videos(is_required, stop)?;
+        let hardware = self.hardware(is_required, stop)?;
         let capacity = |video: &Arc<GpuVideo>| {
+            // The flow's part of the limit is larger than the decoders', and must hold at least one pair.
+            let leaves_room = source.info.size.area() * FLOW_BYTES_PER_PIXEL <= video.memory();
+            Refusal::unless(leaves_room || is_required, "the flow needs the memory")?;
             let engines = video.engines(source.kind, source.stored_size())?;
             Capacity::new(
                 engines,
@@ -116,12 +122,12 @@ impl<'a> GpuDecoders<'a> {
                 source.session_bytes(1),
             )
         };
-        let capacities: Vec<_> = videos.iter().map(capacity).collect();
+        let capacities: Vec<_> = hardware.iter().map(capacity).collect();
         if !capacities.iter().any(Result::is_ok) {
             return capacities.into_iter().next().transpose().map(|_| false);
         }
         let capacities: Vec<_> = capacities.into_iter().map(Result::ok).collect();
-        let demand = || Demand {
+        let demand = || VideoNeeds {
             capacities: &capacities,
             session_bytes: [1, 2].map(|sessions| source.session_bytes(sessions)),
             most_sessions: source.most_sessions(),
@@ -129,13 +135,13 @@ impl<'a> GpuDecoders<'a> {
             outlook: outlook(),
         };
         let Some((gpu, sessions)) = seat.settle(demand, stop) else { return Ok(false) };
-        let decoder = NvdecDecoder::start(source, &videos[gpu], sessions)?;
+        let decoder = NvdecDecoder::start(source, &hardware[gpu], sessions)?;
         clip.replace_decoder(Box::new(decoder));
         Ok(true)
     }
 
     /// The decoders of the run's GPUs.
-    fn videos(&self, is_required: bool, stop: &Cancel) -> Result<Vec<Arc<GpuVideo>>, Refusal> {
+    fn hardware(&self, is_required: bool, stop: &Cancel) -> Result<Vec<Arc<GpuVideo>>, Refusal> {
         self.scheduler.wait_until(|| self.gpus.get().is_some(), stop);
         let gpus = self.gpus.get().map_or(&[][..], Vec::as_slice);
         if gpus.is_empty() && is_required && !stop.is_cancelled() {

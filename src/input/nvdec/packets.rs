@@ -17,7 +17,7 @@ const DAMAGED: &str = "its container is damaged, or was cut within a frame";
 const SEGMENT_PACKETS: usize = 96;
 /// The most parameter sets that are remembered, and the most packets of a stream's last group.
 const MAX_HEADERS: usize = 64;
-const MAX_LAST_GROUP: usize = 1200;
+const MAX_LAST_GOP: usize = 1200;
 
 /// What is known of a picture from its packet.
 #[derive(Clone, Copy)]
@@ -44,7 +44,7 @@ pub struct Packets {
     ahead: VecDeque<Packet>,
     has_ended: bool,
     /// In a format that states no length, the packets from the latest key frame on.
-    last_group: Vec<Packet>,
+    last_gop: Vec<Packet>,
     /// The packets since the segment's start, or `None` before the first key frame.
     in_segment: Option<usize>,
     /// The first key frame's timestamp, while pictures that are shown before it may still come.
@@ -56,7 +56,7 @@ impl Packets {
         let demuxer = Demuxer::open(file).map_err(Refusal::of)?;
         let (length_bytes, headers) = configuration(codec, demuxer.extradata())
             .ok_or("its codec's header in the container is damaged")?;
-        let (ahead, last_group, has_ended, in_segment, key_time) = Default::default();
+        let (ahead, last_gop, has_ended, in_segment, key_time) = Default::default();
         Ok(Self {
             demuxer,
             codec,
@@ -64,7 +64,7 @@ impl Packets {
             headers,
             ahead,
             has_ended,
-            last_group,
+            last_gop,
             in_segment,
             key_time,
         })
@@ -73,7 +73,7 @@ impl Packets {
     pub fn next(&mut self) -> Result<Option<CodedPicture>> {
         while let Some(packet) = self.read()? {
             let data = packet.data().unwrap_or_default();
-            let (mut bytes, is_closed) = match self.codec {
+            let (mut bytes, is_idr) = match self.codec {
                 VideoCodec::H264 | VideoCodec::Hevc => self.with_start_codes(data)?,
                 VideoCodec::Vp9 | VideoCodec::Av1 => (data.to_vec(), packet.is_key()),
             };
@@ -83,9 +83,9 @@ impl Packets {
                 None => true,
                 // These refer to pictures from before the file's start.
                 Some(_) if is_leading => continue,
-                Some(count) => is_closed && count >= SEGMENT_PACKETS,
+                Some(count) => is_idr && count >= SEGMENT_PACKETS,
             };
-            self.key_time = packet.pts().filter(|_| self.in_segment.is_none() && !is_closed);
+            self.key_time = packet.pts().filter(|_| self.in_segment.is_none() && !is_idr);
             self.in_segment = Some(self.in_segment.filter(|_| !starts_segment).unwrap_or(0) + 1);
             if starts_segment {
                 let headers = self.headers.iter().flat_map(|unit| START_CODE.iter().chain(unit));
@@ -106,16 +106,19 @@ impl Packets {
             Refusal::unless(self.demuxer.damaged_at.is_none() && !self.demuxer.is_cut, DAMAGED)?;
             let Some(packet) = packet else {
                 self.has_ended = true;
-                self.check_last_group()?;
+                self.check_last_gop()?;
                 break;
             };
             Refusal::unless(!has_settings(&packet), "its container changes the codec's settings")?;
             if self.demuxer.is_stream() {
                 if packet.is_key() {
-                    self.last_group.clear();
+                    self.last_gop.clear();
                 }
-                Refusal::unless(self.last_group.len() < MAX_LAST_GROUP, "it has few key frames")?;
-                self.last_group.push(packet.clone());
+                Refusal::unless(
+                    self.last_gop.len() < MAX_LAST_GOP,
+                    "its key frames are too far apart",
+                )?;
+                self.last_gop.push(packet.clone());
             }
             self.ahead.push_back(packet);
         }
@@ -123,13 +126,13 @@ impl Packets {
     }
 
     /// A recording may stop within a picture, and the CPU's decoder must judge where it really ends.
-    fn check_last_group(&self) -> Result<()> {
-        if self.last_group.is_empty() {
+    fn check_last_gop(&self) -> Result<()> {
+        if self.last_gop.is_empty() {
             return Ok(());
         }
         let mut codec = Codec::open(&self.demuxer, 1).map_err(Refusal::of)?;
         let mut picture = Video::empty();
-        for packet in self.last_group.iter().map(Some).chain([None]) {
+        for packet in self.last_gop.iter().map(Some).chain([None]) {
             let mut is_whole = codec.send(packet);
             while let Received::Picture = codec.receive(&mut picture) {
                 is_whole &= !picture::is_damaged(&picture);
@@ -142,28 +145,31 @@ impl Packets {
     /// The packet with a start code before each NAL unit, and whether it is an IDR picture: one after
     /// which nothing refers to an earlier packet. Notes its parameter sets.
     fn with_start_codes(&mut self, packet: &[u8]) -> Result<(Vec<u8>, bool)> {
-        let (mut bytes, mut is_closed) = (Vec::with_capacity(packet.len() + 16), false);
+        let (mut bytes, mut is_idr) = (Vec::with_capacity(packet.len() + 16), false);
         for unit in nal_units(packet, self.length_bytes).ok_or(DAMAGED)? {
             let first = unit.first().filter(|&&byte| byte < 0x80).ok_or(DAMAGED)?;
             // Three zeros may only precede a start code, and the hardware may take them for a slice's end.
             let inner = if self.length_bytes == 0 { &unit[..unit.len() - 1] } else { unit };
             Refusal::unless(
                 memchr::memmem::find(inner, &[0; 3]).is_none(),
-                "it has a run of zeros",
+                "a picture's data is partly overwritten with zeros",
             )?;
             match (self.codec, first & 0x1f, first >> 1) {
-                (VideoCodec::H264, 5, _) | (VideoCodec::Hevc, _, 19 | 20) => is_closed = true,
+                (VideoCodec::H264, 5, _) | (VideoCodec::Hevc, _, 19 | 20) => is_idr = true,
                 (VideoCodec::H264, 7 | 8, _) | (VideoCodec::Hevc, _, 32..=34) => {
                     self.headers.retain(|known| known != unit);
                     self.headers.push(unit.into());
-                    Refusal::unless(self.headers.len() <= MAX_HEADERS, "it has many headers")?;
+                    Refusal::unless(
+                        self.headers.len() <= MAX_HEADERS,
+                        "it has too many different parameter sets",
+                    )?;
                 }
                 _ => {}
             }
             bytes.extend(START_CODE);
             bytes.extend(unit);
         }
-        Ok((bytes, is_closed))
+        Ok((bytes, is_idr))
     }
 }
 

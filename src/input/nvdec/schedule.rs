@@ -15,9 +15,11 @@ pub const MAX_SESSIONS: usize = 16;
 /// While one session reads its picture, another keeps the engine at work. With pictures of over so many
 /// pixels, one session nearly does that alone.
 const LARGE_AREA: usize = 1_500_000;
-/// A session takes 70 ms to start and to end, so beyond one for each engine, each needs so many videos.
+/// A session takes 70 ms to start and to end. A GPU gets more sessions than it has engines only if the
+/// run has at least this many videos for each.
 const VIDEOS_PER_SESSION: usize = 4;
-/// One core encodes and writes the flow of what an engine decodes, if the pictures have so many pixels.
+/// At pictures of this many pixels, each engine keeps one core busy with encoding and writing. Smaller
+/// pictures come faster, and need more cores.
 const AREA_PER_CORE: usize = 1_150_000;
 /// An engine decodes HD video about as fast as so many cores.
 const CORES_PER_ENGINE: usize = 6;
@@ -49,14 +51,17 @@ impl Capacity {
 
     /// The sessions that are worth having for so many `videos`.
     fn sessions(self, videos: usize) -> usize {
-        let further = if self.area > LARGE_AREA { self.engines.div_ceil(4) } else { self.engines };
-        (videos / VIDEOS_PER_SESSION).clamp(self.engines, self.engines + further).min(MAX_SESSIONS)
+        let extra_sessions =
+            if self.area > LARGE_AREA { self.engines.div_ceil(4) } else { self.engines };
+        (videos / VIDEOS_PER_SESSION)
+            .clamp(self.engines, self.engines + extra_sessions)
+            .min(MAX_SESSIONS)
     }
 }
 
 /// What is known of a video that a GPU can decode.
-pub struct Demand<'a> {
-    /// For each GPU, if that one can.
+pub struct VideoNeeds<'a> {
+    /// One for each GPU, or `None` for a GPU that cannot decode the video.
     pub capacities: &'a [Option<Capacity>],
     /// The device memory of its only session, and of each of several.
     pub session_bytes: [usize; 2],
@@ -113,16 +118,16 @@ impl Seats {
     }
 
     /// The place at which a video should be decoded now, or `None` if it should wait for a GPU.
-    fn choose(&self, threads: usize, demand: &Demand) -> Option<Place> {
+    fn choose(&self, threads: usize, demand: &VideoNeeds) -> Option<Place> {
         let Outlook { videos_left, cpu_threads } = demand.outlook;
-        let able = || demand.capacities.iter().flatten();
-        let engines: usize = able().map(|capacity| capacity.engines).sum();
+        let usable_gpus = || demand.capacities.iter().flatten();
+        let engines: usize = usable_gpus().map(|capacity| capacity.engines).sum();
         // The sessions that were started earlier in the run cost nothing more.
         let each_gpu =
-            videos_left.max(self.most_on_gpus * VIDEOS_PER_SESSION) / able().count().max(1);
-        let sessions: usize = able().map(|capacity| capacity.sessions(each_gpu)).sum();
+            videos_left.max(self.most_on_gpus * VIDEOS_PER_SESSION) / usable_gpus().count().max(1);
+        let sessions: usize = usable_gpus().map(|capacity| capacity.sessions(each_gpu)).sum();
         let wanted = demand.most_sessions.min(sessions / videos_left).max(1);
-        let most_engines = able().map(|capacity| capacity.engines.min(wanted)).max()?;
+        let most_engines = usable_gpus().map(|capacity| capacity.engines.min(wanted)).max()?;
         if !demand.is_required && cpu_threads > CORES_PER_ENGINE * most_engines {
             return Some(Place::SpareCore);
         }
@@ -141,8 +146,9 @@ impl Seats {
         };
         let best =
             demand.capacities.iter().enumerate().filter_map(offer).max_by_key(|offer| offer.0);
-        let writing = able().map(|c| (c.engines * AREA_PER_CORE).div_ceil(c.area)).sum();
-        let spare = threads.saturating_sub(writing);
+        let encoding_cores =
+            usable_gpus().map(|c| (c.engines * AREA_PER_CORE).div_ceil(c.area)).sum();
+        let spare = threads.saturating_sub(encoding_cores);
         let helping = self.taken.iter().filter(|place| **place == Place::SpareCore).count();
         // Near the end, a core would still be at its video when the GPUs have done all others.
         let has_time = videos_left > CORES_PER_ENGINE * engines / cpu_threads.max(1);
@@ -204,7 +210,7 @@ impl Seat<'_> {
     /// Waits until the video has its place. If that is a GPU, returns its index and the sessions.
     pub(super) fn settle<'d>(
         &mut self,
-        demand: impl Fn() -> Demand<'d>,
+        demand: impl Fn() -> VideoNeeds<'d>,
         stop: &Cancel,
     ) -> Option<(usize, usize)> {
         let Scheduler { threads, changed, .. } = self.scheduler;
@@ -232,9 +238,9 @@ mod tests {
     const SEVEN: Option<Capacity> = Some(Capacity { engines: 7, bytes: 1000, area: 1280 * 720 });
     const ONE: Option<Capacity> = Some(Capacity { engines: 1, bytes: 1000, area: 1280 * 720 });
 
-    fn short(capacities: &[Option<Capacity>], videos_left: usize) -> Demand<'_> {
+    fn short(capacities: &[Option<Capacity>], videos_left: usize) -> VideoNeeds<'_> {
         let outlook = Outlook { videos_left, cpu_threads: 1 };
-        Demand {
+        VideoNeeds {
             capacities,
             session_bytes: [50, 100],
             most_sessions: 1,
@@ -244,7 +250,7 @@ mod tests {
     }
 
     /// The places that such videos get, one after another, until one has to wait.
-    fn fill(threads: usize, demand: &Demand) -> Vec<Place> {
+    fn fill(threads: usize, demand: &VideoNeeds) -> Vec<Place> {
         let mut seats = Seats::default();
         while let Some(place) = seats.choose(threads, demand) {
             seats.taken.push(place);
@@ -253,7 +259,7 @@ mod tests {
     }
 
     /// How many of them go to a GPU, and how many to a core.
-    fn counts(threads: usize, demand: &Demand) -> (usize, usize) {
+    fn counts(threads: usize, demand: &VideoNeeds) -> (usize, usize) {
         let places = fill(threads, demand);
         let on_cores = places.iter().filter(|place| **place == Place::SpareCore).count();
         (places.len() - on_cores, on_cores)
@@ -271,12 +277,15 @@ mod tests {
     #[test]
     fn no_core_helps_near_the_end_or_when_the_gpu_is_required() {
         assert_eq!(counts(16, &short(&[SEVEN], 40)), (10, 0));
-        assert_eq!(counts(16, &Demand { is_required: true, ..short(&[SEVEN], 1000) }), (14, 0));
+        assert_eq!(counts(16, &VideoNeeds { is_required: true, ..short(&[SEVEN], 1000) }), (14, 0));
     }
 
     #[test]
     fn memory_limits_the_sessions() {
-        assert_eq!(counts(1, &Demand { session_bytes: [300, 400], ..short(&[SEVEN], 99) }), (3, 0));
+        assert_eq!(
+            counts(1, &VideoNeeds { session_bytes: [300, 400], ..short(&[SEVEN], 99) }),
+            (3, 0)
+        );
         assert!(Capacity::new(7, 100, 1, 51).is_err() && Capacity::new(7, 100, 1, 50).is_ok());
     }
 
@@ -292,7 +301,7 @@ mod tests {
         let outlook = Outlook { videos_left: 1, cpu_threads: 16 };
         let choose = |capacities| {
             Seats::default()
-                .choose(16, &Demand { most_sessions: 80, outlook, ..short(capacities, 1) })
+                .choose(16, &VideoNeeds { most_sessions: 80, outlook, ..short(capacities, 1) })
         };
         assert_eq!(choose(&[SEVEN]), Some(Place::Gpu { index: 0, sessions: 7, bytes: 700 }));
         assert_eq!(choose(&[ONE]), Some(Place::SpareCore));

@@ -91,7 +91,7 @@ impl GpuSource {
     }
 
     /// Whether a GPU is worth using for this video if the user leaves the choice to us.
-    pub(super) fn gains(&self, options: &ClipOptions) -> bool {
+    pub(super) fn is_worthwhile(&self, options: &ClipOptions) -> bool {
         self.conversion.is_some()
             && self.stored_size().area() >= LEAST_AREA
             && !(1..LEAST_FRAMES).contains(&self.frames)

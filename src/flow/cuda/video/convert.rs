@@ -51,7 +51,7 @@ pub struct Surface<'a> {
     /// The bytes from one row to the next, in both planes.
     pub pitch: usize,
     pub size: Size,
-    /// What the stream's header says of its colours. Only a change has a meaning.
+    /// The header's colour tags, undecoded. They serve only to notice a change within a video.
     pub colour_tags: [u8; 4],
 }
 

@@ -31,7 +31,8 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    /// The least that holds both, or else `other` if they are of different kinds.
+    /// The smallest capacity that serves both streams. Streams of different kinds cannot share a
+    /// decoder, and the result is then `other`.
     pub fn joined(self, other: Self) -> Self {
         let (a, b) = (self.coded, other.coded);
         let coded = Size::new(a.width.max(b.width), a.height.max(b.height));

@@ -108,7 +108,8 @@ pub struct GpuVideo {
     limits: Mutex<HashMap<StreamKind, Option<Limits>>>,
     /// Creating a decoder takes as long as decoding a short video, so they are kept.
     idle: Mutex<Vec<HardwareDecoder>>,
-    /// The driver creates one decoder at a time. If several are begun at once, all come late.
+    /// Held while a decoder is created. The driver interleaves such calls, so that the first would
+    /// otherwise end only with the last.
     creating: Mutex<()>,
 }
 
@@ -188,7 +189,8 @@ impl GpuVideo {
         let _turn = lock(&self.creating);
         let capacity = match take_best(false) {
             Some(decoder) if decoder.can_become(wanted) => return decoder.reconfigured(wanted),
-            // It makes way for one that fits both, so that soon every video finds one.
+            // An idle decoder that is too small is replaced by one for both sizes. After a few
+            // videos, the decoders fit all sizes of the data set.
             Some(decoder) => decoder.capacity.joined(wanted),
             None => wanted,
         };

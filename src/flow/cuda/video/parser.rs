@@ -105,7 +105,7 @@ impl<'a, 'v, S: SurfaceSink> Parser<'a, 'v, S> {
 
     fn send(&mut self, flags: u64, bytes: &[u8]) -> Result<()> {
         let (length, bytes) =
-            (bytes.len() as u64, bytes.first().map_or(ptr::null(), ptr::from_ref));
+            (bytes.len() as u64, if bytes.is_empty() { ptr::null() } else { bytes.as_ptr() });
         let mut packet = api::SourcePacket { flags, length, bytes, timestamp: 0 };
         // SAFETY: the bytes outlive the call, and no reference to the state exists during it.
         let code = unsafe { (self.api.parse)(self.handle, &mut packet) };
