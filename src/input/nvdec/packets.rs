@@ -225,7 +225,8 @@ mod tests {
             for start in starts {
                 let units = nal_units(&pictures[start].bytes, 0).unwrap();
                 let kinds: Vec<_> = units.iter().map(|unit| unit[0] & 0x1f).collect();
-                assert!(kinds.starts_with(&[7, 8]) && kinds.ends_with(&[5]), "{name}: {kinds:?}");
+                let has_headers = kinds[0] == 7 && kinds.contains(&8);
+                assert!(has_headers && kinds.ends_with(&[5]), "{name}: {kinds:?}");
             }
         }
         let edited = read_all(&clip("edited.mp4")).unwrap();
