@@ -25,7 +25,7 @@ printf '//! The engines.\npub mod flow;\npub mod simd;\nmod sync;\n' > "$crate/s
 cp Cargo.lock "$crate"
 {
   printf '[package]\nname = "neon"\nedition = "2024"\n[dependencies]\n'
-  grep -E '^(bytemuck|crossbeam-channel|cudarc|fastrand|fearless_simd|serde|serde_json|thiserror) =' Cargo.toml
+  grep -E '^(bytemuck|crossbeam-channel|cudarc|fastrand|fearless_simd|libloading|serde|serde_json|thiserror) =' Cargo.toml
 } > "$crate/Cargo.toml"
 
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
