@@ -1,7 +1,11 @@
 //! What all code with threads shares.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 use std::{io, thread};
+
+/// The longest time for which any wait goes without looking whether the run was stopped.
+pub const TICK: Duration = Duration::from_millis(50);
 
 /// Locks a mutex even if a thread has panicked with it: that panic is already stopping the run.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

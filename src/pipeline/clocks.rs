@@ -87,8 +87,8 @@ impl Clocks {
         LeastTime::add(&mut lock(&self.least), more);
     }
 
-    /// For a run that had so many `threads` for each stage, up to so many videos `on_gpus`'
-    /// decoders at once, and has finished so many `videos`.
+    /// `threads` is the number of threads of each stage, `on_gpus` the most videos that GPUs have
+    /// decoded at once, and `videos` the number of finished videos.
     pub fn timings(&self, threads: usize, on_gpus: usize, videos: usize) -> Timings {
         let (engines, gpus) = self.devices.get().copied().unwrap_or_default();
         // One thread at a time reads a video, and one writes it.

@@ -132,7 +132,8 @@ impl<'a, S: Sink> DecodeWorker<'a, S> {
         sent: usize,
     ) -> Result<(Sent, ClipSummary)> {
         let (stop, path) = (&self.run.stop, self.run.pipeline.source.path(video.index));
-        // It takes no seat: their holders may be waiting for a process that waits for this video.
+        // This does not wait for a `Seat`. The threads that hold the seats may be waiting for another
+        // process, which in turn waits for this video.
         let Some((mut clip, _memory)) = self.open(path, options)? else {
             return Ok(Default::default());
         };

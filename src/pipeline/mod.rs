@@ -23,7 +23,6 @@ use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
 
 use crossbeam_channel::bounded;
 
@@ -41,9 +40,8 @@ use crate::flow::{Cancel, FieldKind, Pair, Size};
 use crate::input::find::Video;
 use crate::input::nvdec::MAX_SESSIONS;
 use crate::input::{ClipOptions, DecoderChoice};
+pub use crate::sync::TICK;
 
-/// The longest time for which any wait goes without looking whether the run was stopped.
-pub const TICK: Duration = Duration::from_millis(50);
 /// The most chunks in a channel. With frames of an ordinary size, the budget is reached first.
 const CHANNEL_CHUNKS: usize = 256;
 

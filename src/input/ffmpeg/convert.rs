@@ -76,8 +76,7 @@ impl PictureConverter {
     /// arithmetic of the shortcut.
     pub fn gpu_conversion(&self, picture: &Video, wanted: Wanted) -> Option<Conversion> {
         let Orientation { transpose, flip_x, flip_y } = self.orientation;
-        let is_plain = self.frames.levels.is_none() && picture::yuv420_planes(picture).is_some();
-        (is_plain && shortcut(picture).is_some() && *SHORTCUT_IS_EXACT).then(|| Conversion {
+        self.fits_shortcut(picture).then(|| Conversion {
             size: self.frames.size(),
             turns: [transpose, flip_x, flip_y],
             factors: ColourCoding::of(picture).factors(),
@@ -89,13 +88,18 @@ impl PictureConverter {
 
     /// Whether the `wanted` frames of this picture are made through a whole picture in BGR.
     pub fn needs_bgr(&self, picture: &Video, wanted: Wanted) -> bool {
-        self.frames.levels.is_some()
-            || self.orientation != Orientation::default()
+        self.orientation != Orientation::default()
             || wanted.colour
             || self.frames.resizes_in_colour(picture::size(picture))
-            || picture::yuv420_planes(picture).is_none()
-            || shortcut(picture).is_none()
-            || !*SHORTCUT_IS_EXACT
+            || !self.fits_shortcut(picture)
+    }
+
+    /// Whether the shortcut's arithmetic gives the libraries' colours for this picture.
+    fn fits_shortcut(&self, picture: &Video) -> bool {
+        self.frames.levels.is_none()
+            && picture::yuv420_planes(picture).is_some()
+            && shortcut(picture).is_some()
+            && *SHORTCUT_IS_EXACT
     }
 
     /// Converts a BGR picture that is not upright yet.

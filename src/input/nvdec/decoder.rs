@@ -1,7 +1,6 @@
 //! Gives the pictures of a video's sessions in order, for as long as they are surely those of the CPU.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
@@ -15,8 +14,7 @@ use crate::flow::{Cancel, PlacedFrame, Size};
 use crate::input::ffmpeg::WorkerThreads;
 use crate::input::{Decoder, Frames, InputError, Result, Timestamp, VideoInfo, Wanted};
 use crate::picture::Picture;
-
-const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
+use crate::sync::TICK;
 
 /// Any error of this decoder only means that the CPU must take the video over.
 pub struct NvdecDecoder {
@@ -44,9 +42,8 @@ impl NvdecDecoder {
         count: usize,
     ) -> Result<Self, Refusal> {
         let (mut threads, mut sessions) = (WorkerThreads::default(), Vec::new());
-        let (GpuSource { kind, wanted, info, uses_times, .. }, (group, groups)) =
-            (&source, source.queue(count));
-        let (kind, wanted, info, uses_times) = (*kind, *wanted, *info, *uses_times);
+        let GpuSource { kind, wanted, info, uses_times, .. } = source;
+        let (group, groups) = source.queue(count);
         for index in 0..count {
             let on_host = || {
                 let host =
@@ -83,7 +80,7 @@ impl NvdecDecoder {
 
     fn next(&mut self, cancel: &Cancel) -> Result<Option<DecodedPicture>, Refusal> {
         while self.ready.len() == 0 && !cancel.is_cancelled() {
-            match self.sessions.first().map(|session| session.recv_timeout(CANCEL_INTERVAL)) {
+            match self.sessions.first().map(|session| session.recv_timeout(TICK)) {
                 Some(Ok(Message::Pictures(pictures))) => self.ready = pictures.into_iter(),
                 Some(Ok(Message::SegmentEnd)) => self.sessions.rotate_left(1),
                 Some(Ok(Message::VideoEnd)) => self.sessions.clear(),

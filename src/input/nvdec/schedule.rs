@@ -3,12 +3,11 @@
 //! A video is opened on a core. If it moves to a GPU, that core is free for the next video.
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use super::Outlook;
 use crate::flow::Cancel;
 use crate::flow::cuda::video::Refusal;
-use crate::sync::lock;
+use crate::sync::{TICK, lock};
 
 /// The most sessions on one GPU. A session decodes one stream on one thread of ours.
 pub const MAX_SESSIONS: usize = 16;
@@ -25,7 +24,6 @@ const AREA_PER_CORE: usize = 1_150_000;
 const CORES_PER_ENGINE: usize = 6;
 /// The device memory that is left for the frames on their way to the flow, at most.
 const FRAME_BYTES: usize = 128 << 20;
-const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What one GPU has for videos of some kind.
 #[derive(Clone, Copy)]
@@ -193,7 +191,7 @@ impl Scheduler {
             if let Some(found) = find(&seats) {
                 return Some((seats, found));
             }
-            let woken = self.changed.wait_timeout(seats, CANCEL_INTERVAL);
+            let woken = self.changed.wait_timeout(seats, TICK);
             seats = woken.unwrap_or_else(PoisonError::into_inner).0;
         }
         None

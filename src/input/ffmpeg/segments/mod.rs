@@ -13,7 +13,6 @@ mod worker;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
@@ -23,11 +22,10 @@ use super::convert::PictureConverter;
 use super::demuxer::Demuxer;
 use crate::flow::Cancel;
 use crate::input::{Frames, Timestamp, Wanted};
+use crate::sync::TICK;
 
 /// With fewer segments under way than this, a codec's own threads do better.
 pub const MIN_UNDER_WAY: usize = 4;
-/// How often a wait for a worker looks whether it was cancelled.
-const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Why decoding falls back to the sequential decoder. A cancelled wait gives `Irregular`.
 #[derive(Debug, PartialEq)]
@@ -165,7 +163,7 @@ impl Segments {
 
 fn wait(reply: &Receiver<Outcome>, cancel: &Cancel) -> Outcome {
     loop {
-        match reply.recv_timeout(CANCEL_INTERVAL) {
+        match reply.recv_timeout(TICK) {
             Ok(outcome) => return outcome,
             Err(RecvTimeoutError::Timeout) if !cancel.is_cancelled() => {}
             Err(_) => return Err(FallbackReason::Irregular),

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use super::table::is_in;
 use super::{lines, read_bytes, text};
 use crate::text::shown;
 
@@ -67,7 +68,6 @@ fn without_comment(row: &str) -> &str {
 fn is_title(cell: &str, wanted: &str) -> bool {
     let cell = cell.to_lowercase();
     let mut words = cell.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    let is_in = |all: &str, word: &str| all.split(' ').any(|one| one == word);
     words.clone().all(|word| is_in(NUMBER_WORDS, word) || is_in(NAME_WORDS, word))
         && words.any(|word| is_in(wanted, word))
 }

@@ -47,8 +47,8 @@ fn title(cell: &str) -> String {
     cell.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-fn is_in(titles: &str, title: &str) -> bool {
-    titles.split(' ').any(|one| one == title)
+pub fn is_in(words: &str, word: &str) -> bool {
+    words.split(' ').any(|one| one == word)
 }
 
 fn reads_like_label(title: &str) -> bool {
