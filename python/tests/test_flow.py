@@ -11,14 +11,8 @@ from support import MOTION, QUICK, SAMPLE, panning, write_video
 
 import denseflow
 
-REPEATS = pytest.mark.xfail(
-    strict=True, reason="on a texture that repeats, the search can match another repeat"
-)
 
-
-@pytest.mark.parametrize(
-    "algorithm", ["tvl1", "farneback", "brox", pytest.param("robust", marks=REPEATS)]
-)
+@pytest.mark.parametrize("algorithm", ["tvl1", "farneback", "brox", "robust"])
 def test_flow_finds_the_motion(algorithm):
     flow = denseflow.flow(panning(4), algorithm=algorithm, device="cpu")
     assert (flow.shape, flow.dtype) == ((3, 48, 64, 2), np.float32)

@@ -17,6 +17,7 @@ pub fn trials(backend: Backend) -> Vec<Trial> {
         ("follows_a_small_fast_object", follows_a_small_fast_object),
         ("continues_a_zoom_out_of_the_frame", continues_a_zoom_out_of_the_frame),
         ("ignores_a_change_of_brightness", ignores_a_change_of_brightness),
+        ("takes_the_nearest_repeat_of_tiles", takes_the_nearest_repeat_of_tiles),
         ("a_cut_gives_flow_no_longer_than_the_frame", a_cut_gives_flow_no_longer_than_the_frame),
     ];
     if !matches!(backend, Backend::Reference) {
@@ -116,6 +117,24 @@ fn ignores_a_change_of_brightness(backend: Backend) {
     }
 }
 
+const CREEP: [f32; 2] = [1.5, -2.4];
+
+/// Many of the other repeats lie nearer to a whole pixel than the true match.
+fn creeping_tiles(size: Size) -> Pair {
+    let [a, b] = [0.0, 1.0].map(|time| {
+        frame(size, |x, y| {
+            let (x, y) = (x - time * CREEP[0], y - time * CREEP[1]);
+            128.0 + 80.0 * (3.0 * (0.37 * x).sin()).tanh() * (3.0 * (0.29 * y).sin()).tanh()
+        })
+    });
+    Pair { a, b }
+}
+
+fn takes_the_nearest_repeat_of_tiles(backend: Backend) {
+    let error = error(&flow(backend, &creeping_tiles(SIZE)), |_, _| Some(CREEP));
+    assert!(error < 0.3, "off by {error} px");
+}
+
 fn cut(size: Size) -> Pair {
     let [a, b] = [4, 5].map(|seed| frame(size, |x, y| texture(seed, x, y)));
     Pair { a, b }
@@ -137,7 +156,8 @@ fn only_refinement_rounds_differently(backend: Backend) {
     unrefined.warps = 0;
     let mut engines =
         [backend, Backend::Reference].map(|one| one.engine(Params::Robust(unrefined)));
-    for pair in scenes.into_iter().chain([thrown_disc(SIZE, 1.1), cut(SIZE)]) {
+    for pair in scenes.into_iter().chain([thrown_disc(SIZE, 1.1), cut(SIZE), creeping_tiles(SIZE)])
+    {
         let [got, want] = engines.each_mut().map(|engine| engine.flow(&pair).unwrap());
         assert!(got == want, "{}: off by {} px", got.size(), got.mean_distance(&want));
         let distance = flow(backend, &pair).mean_distance(&flow(Backend::Reference, &pair));

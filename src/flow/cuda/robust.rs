@@ -89,6 +89,7 @@ pub struct CudaRobust {
     rank: Kernel<Convert<f32, f32>>,
     inherit: Kernel<Search>,
     improve: Kernel<Search>,
+    prefer_slow: Kernel<Search>,
     check: [Kernel<Check>; 2],
     first_motion: Kernel<Fill>,
     next_motion: Kernel<Fill>,
@@ -125,6 +126,7 @@ impl CudaRobust {
             rank: module.kernel("robust_rank")?,
             inherit: module.kernel("robust_inherit")?,
             improve: module.kernel("robust_improve")?,
+            prefer_slow: module.kernel("robust_prefer_slow")?,
             check: [module.kernel("robust_check")?, module.kernel("robust_support")?],
             first_motion: module.kernel("robust_first_motion")?,
             next_motion: module.kernel("robust_next_motion")?,
@@ -177,6 +179,9 @@ impl CudaRobust {
                 search.jump = RobustParams::jump(round, level.rounds) as i32;
                 (search.salt, search.zoom_step) = (level.salt(round), -search.zoom_step);
                 stream.launch(&self.improve, grid, search)?;
+            }
+            if level.index == 0 {
+                stream.launch(&self.prefer_slow, grid, search)?;
             }
             coarser = Some(search);
         }

@@ -11,6 +11,11 @@ const SMOOTHNESS: isize = 10;
 const TOLERANCE: isize = 2;
 /// The price of matching a larger or a smaller patch.
 const ZOOM_PRICE: isize = 50;
+/// A match of up to this many pixels along each axis is slow, and is preferred to an equally good fast one.
+const SLOW_REACH: isize = 3;
+/// Steps of one pixel to both sides of such a match must add this many times its cost, along any line.
+/// Otherwise it would also win on plain surfaces and along edges, where the fast match is often right.
+const SLOW_SHARPNESS: isize = 8;
 
 #[derive(Clone, Copy, Default)]
 pub struct Match {
@@ -99,7 +104,13 @@ pub fn matches(
         }
         coarser = Some((found, level.stride as isize));
     }
-    Ok(coarser.expect("level 0 always exists").0)
+    let (found, _) = coarser.expect("level 0 always exists");
+    let search = Search { level: &levels[0], a: &a[0], b: &b[0] };
+    rows.map(
+        found.size(),
+        #[inline(always)]
+        |i, j| search.prefer_slow(found.clamped(i, j), i, j),
+    )
 }
 
 struct Search<'a> {
@@ -166,6 +177,38 @@ impl Search<'_> {
         let zoom = contest.best.zoom + if round % 2 == 1 { 1 } else { -1 };
         contest.enter(contest.best.motion(), zoom.clamp(-1, 1));
         contest.best
+    }
+
+    /// Replaces a fast match with a slow one that fits as well. On a pattern that repeats, the search
+    /// finds whichever repeat happens to lie nearest to a whole pixel, however far away that is.
+    #[inline(always)]
+    fn prefer_slow(&self, found: Match, i: isize, j: isize) -> Match {
+        if found.motion().iter().all(|motion| motion.abs() <= SLOW_REACH + 1) {
+            return found;
+        }
+        let ([x, y], size) = (position(self.level, i, j), self.level.size);
+        let spacing = self.level.spacing as isize;
+        let own = patch(self.a, [x, y], spacing);
+        let cost = |u: isize, v: isize| distance(&own, &patch(self.b, [x + u, y + v], spacing));
+        // The pixels next to a candidate must be inside the frame too.
+        let reach = |centre: isize, len: usize| {
+            (1 - centre).max(-SLOW_REACH)..=(len as isize - 2 - centre).min(SLOW_REACH)
+        };
+        let candidates = reach(y, size.height)
+            .flat_map(|v| reach(x, size.width).map(move |u| (cost(u, v), v, u)));
+        let Some((least, v, u)) = candidates.min() else { return found };
+        let [left, right, above, below] =
+            [cost(u - 1, v), cost(u + 1, v), cost(u, v - 1), cost(u, v + 1)];
+        // The cost has the shape of a V, so its minimum between the pixels is lower by this much.
+        let lowest = least - ((left - right).abs() + (above - below).abs()) / 2;
+        let diagonals = [-1, 1].map(|down| cost(u - 1, v - down) + cost(u + 1, v + down));
+        let rise =
+            (left + right).min(above + below).min(diagonals[0]).min(diagonals[1]) - 2 * least;
+        let is_minimum = least <= left.min(right).min(above).min(below);
+        match is_minimum && lowest <= found.cost.into() && SLOW_SHARPNESS * lowest <= rise {
+            true => Match { u: u as i16, v: v as i16, zoom: 0, cost: least as i16 },
+            false => found,
+        }
     }
 }
 
