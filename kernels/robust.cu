@@ -5,4 +5,5 @@
 #include "robust/fill.cuh"
 #include "robust/images.cuh"
 #include "robust/median.cuh"
+#include "robust/repeats.cuh"
 #include "robust/search.cuh"

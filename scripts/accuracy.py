@@ -23,7 +23,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from scenes import write_scene
+from scenes import Surface, texture, tiles, write_scene
 
 METHODS = [
     "-a tvl1",
@@ -34,7 +34,11 @@ METHODS = [
     "-a farneback",
     "-a brox",
 ]
-REACHES = [3, 10, 30, 100]
+# The fastest motion in each column of generated scenes, and what paints their layers.
+GENERATED: dict[str, tuple[int, Surface]] = {
+    **{f"{reach} px": (reach, texture) for reach in [3, 10, 30, 100]},
+    "Tiles": (10, tiles),
+}
 # No preset was chosen on the scenes of these seeds.
 SEEDS = range(100, 112)
 TIMED_SIZE = (340, 256)
@@ -147,11 +151,11 @@ def main() -> None:
                 if not columns[title]:
                     parser.error(f"{data} has no {pattern}")
             video = columns.pop("CPU, ms")[0]
-        for reach in REACHES:
-            scenes = {seed: Path(scratch, f"{reach}-{seed}") for seed in SEEDS}
+        for title, (reach, surface) in GENERATED.items():
+            scenes = {seed: Path(scratch, f"{title}-{seed}") for seed in SEEDS}
             for seed, scene in scenes.items():
-                write_scene(scene, seed, reach)
-            columns[f"{reach} px"] = list(scenes.values())
+                write_scene(scene, seed, reach, surface)
+            columns[title] = list(scenes.values())
 
         print("| Method |", " | ".join(columns), "| CPU, ms |")
         print("|---" + "|--:" * (len(columns) + 1) + "|")

@@ -4,6 +4,7 @@ A scene is a textured background and a few textured shapes in front of it. Each 
 affine map of its own, and both frames get sensor noise.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Image = NDArray[np.float32]
+Surface = Callable[[np.random.Generator, int, int], Image]
 
 SIZES = [(340, 256), (640, 480), (455, 256), (512, 384)]
 # A texture reaches this far past the frame, so that motion reveals more of it.
@@ -37,6 +39,15 @@ def texture(rng: np.random.Generator, width: int, height: int) -> Image:
             dx, dy = (int(d) for d in rng.integers(-3 * radius, 3 * radius, 2))
             cv2.line(flat, (x, y), (x + dx, y + dy), (grey,), 1 + radius // 3)
     grainy = flat + noise(rng, width, height) * float(2 * 12 ** rng.random())
+    return np.asarray(cv2.GaussianBlur(grainy, (0, 0), float(rng.uniform(0.6, 1.1))), np.float32)
+
+
+def tiles(rng: np.random.Generator, width: int, height: int) -> Image:
+    """A pattern that repeats every 24 to 60 pixels, under grain that is faint or absent."""
+    tile = cv2.resize(rng.uniform(30, 220, (4, 4)), (64, 64), None, 0, 0, cv2.INTER_NEAREST)
+    turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 90), rng.uniform(24, 60) / 64)
+    tiled = cv2.warpAffine(tile, turn, (width, height), None, cv2.INTER_LINEAR, cv2.BORDER_WRAP)
+    grainy = tiled + noise(rng, width, height) * float(rng.choice([0, 2, 6]))
     return np.asarray(cv2.GaussianBlur(grainy, (0, 0), float(rng.uniform(0.6, 1.1))), np.float32)
 
 
@@ -73,10 +84,10 @@ def occlusions(
     return np.asarray(has_left | (second[y.clip(0, height - 1), x.clip(0, width - 1)] > first))
 
 
-def write_scene(folder: Path, seed: int, reach: float) -> None:
+def write_scene(folder: Path, seed: int, reach: float, surface: Surface = texture) -> None:
     """Writes a.png, b.png, truth.flo and occ.png, which is 255 where b.png does not show a pixel.
 
-    No layer's centre moves more than `reach` pixels.
+    No layer's centre moves more than `reach` pixels. `surface` paints each layer.
     """
     rng = np.random.default_rng([seed, int(reach)])
     width, height = SIZES[seed % len(SIZES)]
@@ -96,7 +107,7 @@ def write_scene(folder: Path, seed: int, reach: float) -> None:
             shift = pan + direction(rng) * min(reach, 40) * rng.random()
             shift *= min(1.0, reach / float(np.hypot(*shift)))
             cover = shape(rng, *canvas, centre)
-        paint, matrix = texture(rng, *canvas), motion(rng, centre, shift, reach)
+        paint, matrix = surface(rng, *canvas), motion(rng, centre, shift, reach)
         moved_paint, moved_cover = (
             cv2.warpAffine(image, matrix, canvas, None, cv2.INTER_LANCZOS4, cv2.BORDER_REPLICATE)
             for image in (paint, cover)

@@ -3,7 +3,8 @@
 #pragma once
 #include "images.cuh"
 
-const int SMOOTHNESS = 10, TOLERANCE = 2, ZOOM_PRICE = 50, SLOW_REACH = 3, SLOW_SHARPNESS = 8;
+const int SMOOTHNESS = 10, TOLERANCE = 2, ZOOM_PRICE = 50;
+const float SPEED_PRICE = 9.0f;
 
 struct __align__(8) Match {
     short u, v, zoom, cost;
@@ -12,7 +13,7 @@ struct __align__(8) Match {
 struct Search {
     Stack<const Descriptor> descriptors;
     const int *pairs;  // the two frames of each pair
-    Stack<const Match> from;
+    Stack<const Match> inherited, from;
     Stack<Match> to;
     int stride, spacing;
     int coarser_stride;  // 0 on the smallest level
@@ -23,6 +24,12 @@ struct Search {
     METHOD int2 position(int i, int j) const {
         return make_int2(min(i * stride + stride / 2, descriptors.width - 1),
                          min(j * stride + stride / 2, descriptors.height - 1));
+    }
+
+    // The match in `from` that lies `distance` seeds to the left, to the right, above or below.
+    METHOD Match beside(int direction, int i, int j, int side, int distance) const {
+        const int step = side % 2 == 0 ? -distance : distance;
+        return from.clamped(direction, side < 2 ? i + step : i, side < 2 ? j : j + step);
     }
 };
 
@@ -87,15 +94,10 @@ KERNEL robust_improve(const Search args) {
     const int i = pixel_x(), j = pixel_y(), direction = image_index();
     if (!args.to.contains(i, j)) return;
     const Patch patch(args, direction, i, j);
-    // The match to the left, to the right, above or below.
-    const auto beside = [&](int side, int distance) -> Match {
-        const int step = side % 2 == 0 ? -distance : distance;
-        return args.from.clamped(direction, side < 2 ? i + step : i, side < 2 ? j : j + step);
-    };
     Match neighbours[4];
-    FOR_4(side) neighbours[side] = beside(side, 1);
+    FOR_4(side) neighbours[side] = args.beside(direction, i, j, side, 1);
     const auto price = [&](int u, int v, int zoom) {
-        int sum = ZOOM_PRICE * abs(zoom);
+        int sum = ZOOM_PRICE * abs(zoom) + (int)(SPEED_PRICE * sqrtf(abs(u) + abs(v)));
         FOR_4(side) sum += SMOOTHNESS * min(abs(u - neighbours[side].u) + abs(v - neighbours[side].v), TOLERANCE);
         return sum;
     };
@@ -111,7 +113,7 @@ KERNEL robust_improve(const Search args) {
     };
 
     FOR_4(side) {
-        const Match other = beside(side, args.jump);
+        const Match other = args.beside(direction, i, j, side, args.jump);
         enter(other.u, other.v, other.zoom);
     }
     unsigned random = hash(hash(hash(args.salt) + j) + i);
@@ -129,35 +131,4 @@ KERNEL robust_improve(const Search args) {
     }
     enter(best_u, best_v, clamp(best_zoom + args.zoom_step, -1, 1));
     args.to.at(direction, i, j) = {(short)best_u, (short)best_v, (short)best_zoom, (short)best_cost};
-}
-
-// Works in place on `to`, where each thread reads and writes only its own match.
-KERNEL robust_prefer_slow(const Search args) {
-    const int i = pixel_x(), j = pixel_y(), direction = image_index();
-    if (!args.to.contains(i, j)) return;
-    const Match found = args.to.at(direction, i, j);
-    if (max(abs(found.u), abs(found.v)) <= SLOW_REACH + 1) return;
-    const Patch patch(args, direction, i, j);
-    const int x = patch.origin.x, y = patch.origin.y, none = 1 << 30;
-    const int last_u = min(args.descriptors.width - 2 - x, SLOW_REACH);
-    const int last_v = min(args.descriptors.height - 2 - y, SLOW_REACH);
-    int least = none, u = 0, v = 0;
-#pragma unroll 1
-    for (int down = max(1 - y, -SLOW_REACH); down <= last_v; down++) {
-#pragma unroll 1
-        for (int across = max(1 - x, -SLOW_REACH); across <= last_u; across++) {
-            const int cost = patch.cost(across, down, 0);
-            if (cost < least) least = cost, u = across, v = down;
-        }
-    }
-    if (least == none) return;
-    const int left = patch.cost(u - 1, v, 0), right = patch.cost(u + 1, v, 0);
-    const int above = patch.cost(u, v - 1, 0), below = patch.cost(u, v + 1, 0);
-    const int lowest = least - (abs(left - right) + abs(above - below)) / 2;
-    const auto diagonal = [&](int down) { return patch.cost(u - 1, v - down, 0) + patch.cost(u + 1, v + down, 0); };
-    const int rise = min(min(left + right, above + below), min(diagonal(-1), diagonal(1))) - 2 * least;
-    const bool is_minimum = least <= min(min(left, right), min(above, below));
-    if (is_minimum && lowest <= found.cost && SLOW_SHARPNESS * lowest <= rise) {
-        args.to.at(direction, i, j) = {(short)u, (short)v, 0, (short)least};
-    }
 }

@@ -117,22 +117,34 @@ fn ignores_a_change_of_brightness(backend: Backend) {
     }
 }
 
-const CREEP: [f32; 2] = [1.5, -2.4];
+/// The size of a repeat, and a motion of less than half that.
+type Tiling = ([f32; 2], [f32; 2]);
+const SLOW_TILES: [Tiling; 2] = [([17.0, 21.7], [1.5, -2.4]), ([31.3, 37.1], [-6.4, 4.5])];
+const FAST_TILES: Tiling = ([52.6, 47.3], [10.5, 7.4]);
 
 /// Many of the other repeats lie nearer to a whole pixel than the true match.
-fn creeping_tiles(size: Size) -> Pair {
+fn tiles((period, motion): Tiling) -> Pair {
     let [a, b] = [0.0, 1.0].map(|time| {
-        frame(size, |x, y| {
-            let (x, y) = (x - time * CREEP[0], y - time * CREEP[1]);
-            128.0 + 80.0 * (3.0 * (0.37 * x).sin()).tanh() * (3.0 * (0.29 * y).sin()).tanh()
-        })
+        let stripes = |at: f32, axis: usize| {
+            (3.0 * (std::f32::consts::TAU * (at - time * motion[axis]) / period[axis]).sin()).tanh()
+        };
+        frame(SIZE, |x, y| 128.0 + 80.0 * stripes(x, 0) * stripes(y, 1))
     });
     Pair { a, b }
 }
 
 fn takes_the_nearest_repeat_of_tiles(backend: Backend) {
-    let error = error(&flow(backend, &creeping_tiles(SIZE)), |_, _| Some(CREEP));
-    assert!(error < 0.3, "off by {error} px");
+    for (period, motion) in SLOW_TILES {
+        let error = error(&flow(backend, &tiles((period, motion))), |_, _| Some(motion));
+        assert!(error < 0.3, "{motion:?}: off by {error} px");
+    }
+    // A square that moves partly out of the frame can only be matched to another one, so those are left out.
+    let ([width, height], [u, v]) = FAST_TILES;
+    let stays = |x: f32, y: f32| {
+        x + u + width / 2.0 < SIZE.width as f32 && y + v + height / 2.0 < SIZE.height as f32
+    };
+    let error = error(&flow(backend, &tiles(FAST_TILES)), |x, y| stays(x, y).then_some([u, v]));
+    assert!(error < 0.3, "fast tiles: off by {error} px");
 }
 
 fn cut(size: Size) -> Pair {
@@ -156,8 +168,8 @@ fn only_refinement_rounds_differently(backend: Backend) {
     unrefined.warps = 0;
     let mut engines =
         [backend, Backend::Reference].map(|one| one.engine(Params::Robust(unrefined)));
-    for pair in scenes.into_iter().chain([thrown_disc(SIZE, 1.1), cut(SIZE), creeping_tiles(SIZE)])
-    {
+    let others = [thrown_disc(SIZE, 1.1), cut(SIZE), tiles(FAST_TILES)];
+    for pair in scenes.into_iter().chain(others).chain(SLOW_TILES.map(tiles)) {
         let [got, want] = engines.each_mut().map(|engine| engine.flow(&pair).unwrap());
         assert!(got == want, "{}: off by {} px", got.size(), got.mean_distance(&want));
         let distance = flow(backend, &pair).mean_distance(&flow(Backend::Reference, &pair));

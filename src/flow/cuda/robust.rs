@@ -38,6 +38,7 @@ struct Convert<A, B> {
 struct Search {
     descriptors: Stack<Descriptor>,
     pairs: Address<[i32; 2]>,
+    inherited: Stack<Match>,
     from: Stack<Match>,
     to: Stack<Match>,
     stride: i32,
@@ -89,7 +90,8 @@ pub struct CudaRobust {
     rank: Kernel<Convert<f32, f32>>,
     inherit: Kernel<Search>,
     improve: Kernel<Search>,
-    prefer_slow: Kernel<Search>,
+    slower_own: Kernel<Search>,
+    slower_neighbours: Kernel<Search>,
     check: [Kernel<Check>; 2],
     first_motion: Kernel<Fill>,
     next_motion: Kernel<Fill>,
@@ -103,8 +105,10 @@ pub struct RobustBuffers {
     pyramid: Vec<Stack<f32>>,
     descriptors: Vec<Stack<Descriptor>>,
     ranks: Stack<f32>,
-    /// Each step of the search reads one of these and writes the other. They hold both directions of
-    /// every pair, and serve every level in turn.
+    /// The matches that a level starts from, for both directions of every pair. The buffer serves
+    /// every level in turn, as do the next two.
+    inherited: Address<Match>,
+    /// Each later step of the search reads one of these and writes the other.
     matches: [Address<Match>; 2],
     sound: Stack<Motion>,
     seeds: Stack<Seed>,
@@ -126,7 +130,8 @@ impl CudaRobust {
             rank: module.kernel("robust_rank")?,
             inherit: module.kernel("robust_inherit")?,
             improve: module.kernel("robust_improve")?,
-            prefer_slow: module.kernel("robust_prefer_slow")?,
+            slower_own: module.kernel("robust_slower_own")?,
+            slower_neighbours: module.kernel("robust_slower_neighbours")?,
             check: [module.kernel("robust_check")?, module.kernel("robust_support")?],
             first_motion: module.kernel("robust_first_motion")?,
             next_motion: module.kernel("robust_next_motion")?,
@@ -158,12 +163,14 @@ impl CudaRobust {
                 buffers.reverse();
                 Stack::new(buffers[0], level.seeds())
             };
-            let (grid, to) = (Grid::pixels(level.seeds(), 2 * batch.shape.pairs), next_matches());
+            let grid = Grid::pixels(level.seeds(), 2 * batch.shape.pairs);
+            let inherited = Stack::new(batch.buffers.inherited, level.seeds());
             let mut search = Search {
                 descriptors: batch.buffers.descriptors[level.index],
                 pairs: batch.pairs,
-                from: coarser.map_or(to, |coarser| coarser.to),
-                to,
+                inherited,
+                from: coarser.map_or(inherited, |coarser| coarser.to),
+                to: inherited,
                 stride: level.stride as i32,
                 spacing: level.spacing as i32,
                 coarser_stride: coarser.map_or(0, |coarser| coarser.stride),
@@ -180,8 +187,11 @@ impl CudaRobust {
                 (search.salt, search.zoom_step) = (level.salt(round), -search.zoom_step);
                 stream.launch(&self.improve, grid, search)?;
             }
-            if level.index == 0 {
-                stream.launch(&self.prefer_slow, grid, search)?;
+            (search.from, search.to) = (search.to, next_matches());
+            stream.launch(&self.slower_own, grid, search)?;
+            for jump in RobustParams::SLOWER_JUMPS {
+                (search.from, search.to, search.jump) = (search.to, next_matches(), jump as i32);
+                stream.launch(&self.slower_neighbours, grid, search)?;
             }
             coarser = Some(search);
         }
@@ -234,6 +244,7 @@ impl Algorithm for CudaRobust {
             pyramid: levels.iter().map(|level| arena.stack(level.size, frames)).collect(),
             descriptors: levels.iter().map(|level| arena.stack(level.size, frames)).collect(),
             ranks: tvl1::reserve_images(arena, size, frames),
+            inherited: arena.take(2 * pairs * most_seeds),
             matches: [(); 2].map(|()| arena.take(2 * pairs * most_seeds)),
             sound: arena.stack(seeds, pairs),
             seeds: arena.stack(seeds, pairs),

@@ -75,6 +75,8 @@ fn every(stride: usize, size: Size) -> Size {
 }
 
 impl RobustParams {
+    /// How many seeds away the neighbours are whose slower matches a seed tries, in each round.
+    pub(crate) const SLOWER_JUMPS: [usize; 2] = [2, 1];
     /// The rounds in which nodes try the motions of their neighbours.
     pub(crate) const FIT_ROUNDS: usize = 4;
     /// The pixels between the samples of the median filters before and after the refinement.

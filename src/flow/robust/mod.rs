@@ -9,6 +9,7 @@ mod check;
 mod fill;
 mod images;
 mod median;
+mod repeats;
 mod search;
 
 use fearless_simd::{Level, dispatch};

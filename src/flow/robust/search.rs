@@ -2,7 +2,7 @@
 //! Li, 2016). A round reads only the matches of the round before, so its seeds are independent.
 
 use super::images::Descriptor;
-use super::{Rows, contains};
+use super::{Rows, contains, repeats};
 use crate::flow::params::SearchLevel;
 use crate::flow::{Plane, Result, RobustParams};
 
@@ -11,11 +11,11 @@ const SMOOTHNESS: isize = 10;
 const TOLERANCE: isize = 2;
 /// The price of matching a larger or a smaller patch.
 const ZOOM_PRICE: isize = 50;
-/// A match of up to this many pixels along each axis is slow, and is preferred to an equally good fast one.
-const SLOW_REACH: isize = 3;
-/// Steps of one pixel to both sides of such a match must add this many times its cost, along any line.
-/// Otherwise it would also win on plain surfaces and along edges, where the fast match is often right.
-const SLOW_SHARPNESS: isize = 8;
+/// The price of a motion is this times the square root of its pixels. That is too little to stop a
+/// fast match that fits, but decides for a slow one on plain surfaces and along edges.
+const SPEED_PRICE: f32 = 9.0;
+/// The steps to the left, to the right, up and down.
+pub const SIDES: [[isize; 2]; 4] = [[-1, 0], [1, 0], [0, -1], [0, 1]];
 
 #[derive(Clone, Copy, Default)]
 pub struct Match {
@@ -90,11 +90,12 @@ pub fn matches(
     let mut coarser: Option<(Plane<Match>, isize)> = None;
     for level in levels.iter().rev() {
         let search = Search { level, a: &a[level.index], b: &b[level.index] };
-        let mut found = rows.map(
+        let inherited = rows.map(
             level.seeds(),
             #[inline(always)]
             |i, j| search.inherit(coarser.as_ref(), i, j),
         )?;
+        let mut found = inherited.clone();
         for round in 0..level.rounds {
             found = rows.map(
                 level.seeds(),
@@ -102,21 +103,17 @@ pub fn matches(
                 |i, j| search.improve(&found, round, i, j),
             )?;
         }
+        let found = repeats::prefer_slower(rows, &search, &inherited, &found)?;
         coarser = Some((found, level.stride as isize));
     }
-    let (found, _) = coarser.expect("level 0 always exists");
-    let search = Search { level: &levels[0], a: &a[0], b: &b[0] };
-    rows.map(
-        found.size(),
-        #[inline(always)]
-        |i, j| search.prefer_slow(found.clamped(i, j), i, j),
-    )
+    Ok(coarser.expect("level 0 always exists").0)
 }
 
-struct Search<'a> {
-    level: &'a SearchLevel,
-    a: &'a Plane<Descriptor>,
-    b: &'a Plane<Descriptor>,
+/// One level of the search, with the descriptors of the first and of the second frame.
+pub struct Search<'a> {
+    pub level: &'a SearchLevel,
+    pub a: &'a Plane<Descriptor>,
+    pub b: &'a Plane<Descriptor>,
 }
 
 impl Search<'_> {
@@ -137,7 +134,6 @@ impl Search<'_> {
     /// Tries the matches of four other seeds, random ones, steps of one pixel, and another zoom.
     #[inline(always)]
     fn improve(&self, found: &Plane<Match>, round: usize, i: isize, j: isize) -> Match {
-        const SIDES: [[isize; 2]; 4] = [[-1, 0], [1, 0], [0, -1], [0, 1]];
         let (level, origin) = (self.level, position(self.level, i, j));
         let mut neighbours = SIDES;
         for side in &mut neighbours {
@@ -178,38 +174,6 @@ impl Search<'_> {
         contest.enter(contest.best.motion(), zoom.clamp(-1, 1));
         contest.best
     }
-
-    /// Replaces a fast match with a slow one that fits as well. On a pattern that repeats, the search
-    /// finds whichever repeat happens to lie nearest to a whole pixel, however far away that is.
-    #[inline(always)]
-    fn prefer_slow(&self, found: Match, i: isize, j: isize) -> Match {
-        if found.motion().iter().all(|motion| motion.abs() <= SLOW_REACH + 1) {
-            return found;
-        }
-        let ([x, y], size) = (position(self.level, i, j), self.level.size);
-        let spacing = self.level.spacing as isize;
-        let own = patch(self.a, [x, y], spacing);
-        let cost = |u: isize, v: isize| distance(&own, &patch(self.b, [x + u, y + v], spacing));
-        // The pixels next to a candidate must be inside the frame too.
-        let reach = |centre: isize, len: usize| {
-            (1 - centre).max(-SLOW_REACH)..=(len as isize - 2 - centre).min(SLOW_REACH)
-        };
-        let candidates = reach(y, size.height)
-            .flat_map(|v| reach(x, size.width).map(move |u| (cost(u, v), v, u)));
-        let Some((least, v, u)) = candidates.min() else { return found };
-        let [left, right, above, below] =
-            [cost(u - 1, v), cost(u + 1, v), cost(u, v - 1), cost(u, v + 1)];
-        // The cost has the shape of a V, so its minimum between the pixels is lower by this much.
-        let lowest = least - ((left - right).abs() + (above - below).abs()) / 2;
-        let diagonals = [-1, 1].map(|down| cost(u - 1, v - down) + cost(u + 1, v + down));
-        let rise =
-            (left + right).min(above + below).min(diagonals[0]).min(diagonals[1]) - 2 * least;
-        let is_minimum = least <= left.min(right).min(above).min(below);
-        match is_minimum && lowest <= found.cost.into() && SLOW_SHARPNESS * lowest <= rise {
-            true => Match { u: u as i16, v: v as i16, zoom: 0, cost: least as i16 },
-            false => found,
-        }
-    }
 }
 
 /// The best match of one seed so far.
@@ -226,7 +190,8 @@ struct Contest<'a> {
 impl Contest<'_> {
     #[inline(always)]
     fn price(&self, [u, v]: [isize; 2], zoom: i16) -> isize {
-        let mut price = ZOOM_PRICE * isize::from(zoom.abs());
+        let speed_price = SPEED_PRICE * ((u.abs() + v.abs()) as f32).sqrt();
+        let mut price = ZOOM_PRICE * isize::from(zoom.abs()) + speed_price as isize;
         for [other_u, other_v] in self.neighbours {
             price += SMOOTHNESS * ((u - other_u).abs() + (v - other_v).abs()).min(TOLERANCE);
         }
