@@ -364,7 +364,7 @@ fn drop_repeats(videos: &mut Vec<Video>, output_key: OutputKey) -> Result<(), St
         let first = *entry.or_insert(path);
         if first != path && file_id(first).is_none_or(|id| Some(id) != file_id(path)) {
             return Err(format!(
-                "{} and {} would both be written as {}. Rename or move one, or give a folder \
+                "{} and {} would both get the name {}. Rename or move one, or give a folder \
                  above both as --root, so that their names include their folders",
                 shown(first),
                 shown(path),
