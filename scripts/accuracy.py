@@ -37,7 +37,7 @@ METHODS = [
 # The fastest motion in each column of generated scenes, and what paints their layers.
 GENERATED: dict[str, tuple[int, Surface]] = {
     **{f"{reach} px": (reach, texture) for reach in [3, 10, 30, 100]},
-    "Tiles": (10, tiles),
+    **{f"Tiles, {reach} px": (reach, tiles) for reach in [10, 30]},
 }
 # No preset was chosen on the scenes of these seeds.
 SEEDS = range(100, 112)

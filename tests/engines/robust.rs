@@ -117,12 +117,12 @@ fn ignores_a_change_of_brightness(backend: Backend) {
     }
 }
 
-/// The size of a repeat, and a motion of less than half that.
+/// The period of a pattern on each axis, and a motion of less than half that.
 type Tiling = ([f32; 2], [f32; 2]);
 const SLOW_TILES: [Tiling; 2] = [([17.0, 21.7], [1.5, -2.4]), ([31.3, 37.1], [-6.4, 4.5])];
 const FAST_TILES: Tiling = ([52.6, 47.3], [10.5, 7.4]);
 
-/// Many of the other repeats lie nearer to a whole pixel than the true match.
+/// The true motion is far from whole pixels, so the motions to many other repeats need less rounding.
 fn tiles((period, motion): Tiling) -> Pair {
     let [a, b] = [0.0, 1.0].map(|time| {
         let stripes = |at: f32, axis: usize| {
@@ -138,7 +138,7 @@ fn takes_the_nearest_repeat_of_tiles(backend: Backend) {
         let error = error(&flow(backend, &tiles((period, motion))), |_, _| Some(motion));
         assert!(error < 0.3, "{motion:?}: off by {error} px");
     }
-    // A square that moves partly out of the frame can only be matched to another one, so those are left out.
+    // Tiles that move partly out of the frame are left out, because only another tile can match them.
     let ([width, height], [u, v]) = FAST_TILES;
     let stays = |x: f32, y: f32| {
         x + u + width / 2.0 < SIZE.width as f32 && y + v + height / 2.0 < SIZE.height as f32

@@ -90,8 +90,8 @@ pub struct CudaRobust {
     rank: Kernel<Convert<f32, f32>>,
     inherit: Kernel<Search>,
     improve: Kernel<Search>,
-    slower_own: Kernel<Search>,
-    slower_neighbours: Kernel<Search>,
+    try_inherited: Kernel<Search>,
+    try_neighbours: Kernel<Search>,
     check: [Kernel<Check>; 2],
     first_motion: Kernel<Fill>,
     next_motion: Kernel<Fill>,
@@ -105,10 +105,10 @@ pub struct RobustBuffers {
     pyramid: Vec<Stack<f32>>,
     descriptors: Vec<Stack<Descriptor>>,
     ranks: Stack<f32>,
-    /// The matches that a level starts from, for both directions of every pair. The buffer serves
-    /// every level in turn, as do the next two.
+    /// The matches that a level starts from, for both directions of every pair.
     inherited: Address<Match>,
-    /// Each later step of the search reads one of these and writes the other.
+    /// Each later step of the search reads one of these and writes the other. All levels share these
+    /// two buffers and `inherited`.
     matches: [Address<Match>; 2],
     sound: Stack<Motion>,
     seeds: Stack<Seed>,
@@ -130,8 +130,8 @@ impl CudaRobust {
             rank: module.kernel("robust_rank")?,
             inherit: module.kernel("robust_inherit")?,
             improve: module.kernel("robust_improve")?,
-            slower_own: module.kernel("robust_slower_own")?,
-            slower_neighbours: module.kernel("robust_slower_neighbours")?,
+            try_inherited: module.kernel("robust_try_inherited")?,
+            try_neighbours: module.kernel("robust_try_neighbours")?,
             check: [module.kernel("robust_check")?, module.kernel("robust_support")?],
             first_motion: module.kernel("robust_first_motion")?,
             next_motion: module.kernel("robust_next_motion")?,
@@ -188,10 +188,10 @@ impl CudaRobust {
                 stream.launch(&self.improve, grid, search)?;
             }
             (search.from, search.to) = (search.to, next_matches());
-            stream.launch(&self.slower_own, grid, search)?;
-            for jump in RobustParams::SLOWER_JUMPS {
+            stream.launch(&self.try_inherited, grid, search)?;
+            for jump in RobustParams::REPEAT_JUMPS {
                 (search.from, search.to, search.jump) = (search.to, next_matches(), jump as i32);
-                stream.launch(&self.slower_neighbours, grid, search)?;
+                stream.launch(&self.try_neighbours, grid, search)?;
             }
             coarser = Some(search);
         }

@@ -75,8 +75,9 @@ fn every(stride: usize, size: Size) -> Size {
 }
 
 impl RobustParams {
-    /// How many seeds away the neighbours are whose slower matches a seed tries, in each round.
-    pub(crate) const SLOWER_JUMPS: [usize; 2] = [2, 1];
+    /// When it chooses between the repeats of a pattern, a seed tries the matches of the neighbours
+    /// that are this many seeds away, in one round for each distance.
+    pub(crate) const REPEAT_JUMPS: [usize; 2] = [2, 1];
     /// The rounds in which nodes try the motions of their neighbours.
     pub(crate) const FIT_ROUNDS: usize = 4;
     /// The pixels between the samples of the median filters before and after the refinement.

@@ -1,8 +1,9 @@
 //! Chooses between the repeats of a pattern, such as a fence or tiles.
 //!
-//! Every repeat fits a patch about equally well, so the search finds the one that happens to lie
-//! nearest to a whole pixel, however far away that is. The slowest motion is the likeliest, so a match
-//! is replaced with a slower one that fits as well once the fraction of a pixel is allowed for.
+//! The search tries only motions of whole pixels. Every repeat of a pattern would fit a patch equally well,
+//! so the search finds the one whose motion needs the least rounding, however long that motion is. A short
+//! motion is likelier. So a match is replaced with a slower one, whose motion is shorter, if that one
+//! would fit as well without the rounding.
 
 use super::Rows;
 use super::search::{Match, SIDES, Search, distance, patch, position};
@@ -10,9 +11,8 @@ use crate::flow::{Plane, Result, RobustParams};
 
 /// Two motions that differ by at most this many pixels on each axis lead to the same repeat.
 const SAME_REPEAT: isize = 2;
-/// A slower match must be this sharp: on every line through it, the steps of one pixel to both sides
-/// must add this many times its own cost. Otherwise it would also win on plain surfaces and along
-/// edges, where the faster match is often right.
+/// A slower match is sharp if moving it by a pixel raises its cost by this many times its unrounded cost,
+/// in every direction. Without this test, a poor fit would win on faint textures and along edges.
 const LEAST_SHARPNESS: isize = 8;
 
 /// The `found` matches of one level, with slower ones where those fit as well. Each seed tries the
@@ -31,7 +31,7 @@ pub fn prefer_slower(
             slower(search, [i, j], best, Match::default())
         },
     )?;
-    for jump in RobustParams::SLOWER_JUMPS.map(|jump| jump as isize) {
+    for jump in RobustParams::REPEAT_JUMPS.map(|jump| jump as isize) {
         found = rows.map(
             found.size(),
             #[inline(always)]
@@ -49,7 +49,7 @@ pub fn prefer_slower(
 }
 
 /// The best match within a pixel of `other`, if that is another, slower repeat that is sharp and fits
-/// as well as `best`. Otherwise it is `best`.
+/// as well as `best`. Otherwise it is `best`. The slower match has no zoom.
 #[inline(always)]
 fn slower(search: &Search, [i, j]: [isize; 2], best: Match, other: Match) -> Match {
     let ([best_u, best_v], [other_u, other_v]) = (best.motion(), other.motion());
@@ -70,14 +70,16 @@ fn slower(search: &Search, [i, j]: [isize; 2], best: Match, other: Match) -> Mat
     let Some((least, v, u)) = candidates.min() else { return best };
 
     let [left, right, above, below] = SIDES.map(|[du, dv]| cost(u + du, v + dv));
-    // The cost has the shape of a V, so this is its minimum between the pixels.
-    let lowest = least - ((left - right).abs() + (above - below).abs()) / 2;
-    if least > left.min(right).min(above).min(below) || lowest > best.cost.into() {
+    // On each axis, the cost rises in a straight line to both sides of the true motion. So half the
+    // difference between the two sides is what the rounding has added.
+    let unrounded = least - ((left - right).abs() + (above - below).abs()) / 2;
+    if least > left.min(right).min(above).min(below) || unrounded > best.cost.into() {
         return best;
     }
-    let [rising, falling] = [-1, 1].map(|down| cost(u - 1, v - down) + cost(u + 1, v + down));
-    let rise = (left + right).min(above + below).min(rising).min(falling) - 2 * least;
-    match LEAST_SHARPNESS * lowest <= rise {
+    let diagonals = [-1, 1].map(|down| cost(u - 1, v - down) + cost(u + 1, v + down));
+    // The rise is that of both sides together, on the line through the match where it is least.
+    let rise = (left + right).min(above + below).min(diagonals[0]).min(diagonals[1]) - 2 * least;
+    match LEAST_SHARPNESS * unrounded <= rise {
         true => Match { u: u as i16, v: v as i16, zoom: 0, cost: least as i16 },
         false => best,
     }
