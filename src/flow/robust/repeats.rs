@@ -1,4 +1,4 @@
-//! Chooses between the repeats of a pattern, such as a fence or tiles.
+//! Chooses between the repeats of a pattern, such as a grid or tiles.
 //!
 //! The search tries only motions of whole pixels. Every repeat of a pattern would fit a patch equally well,
 //! so the search finds the one whose motion needs the least rounding, however long that motion is. A short

@@ -11,8 +11,8 @@ const SMOOTHNESS: isize = 10;
 const TOLERANCE: isize = 2;
 /// The price of matching a larger or a smaller patch.
 const ZOOM_PRICE: isize = 50;
-/// The price of a motion (u, v) is this times √(|u| + |v|). That is too little to outweigh a better
-/// fit, but picks the shortest of many motions that fit equally well, as inside a plain tile.
+/// The price of a motion (u, v) is this times √(|u| + |v|). That is too little to outweigh a clearly
+/// better fit, but picks the shortest of many motions that fit equally well, as inside a plain tile.
 const SPEED_PRICE: f32 = 9.0;
 /// The steps to the left, to the right, up and down.
 pub const SIDES: [[isize; 2]; 4] = [[-1, 0], [1, 0], [0, -1], [0, 1]];
