@@ -2,7 +2,7 @@
 //! leave the frame, or that have no texture.
 
 use super::images::Descriptor;
-use super::search::{Match, distance, patch, position};
+use super::search::{Match, distance, patch, position, rises};
 use super::{Rows, contains};
 use crate::flow::params::SearchLevel;
 use crate::flow::{Plane, Result};
@@ -62,14 +62,8 @@ fn sound_motion(
     }
     let own = patch(a, origin, level.spacing as isize);
     let spacing = level.spacing as isize + isize::from(found.zoom);
-    for [dx, dy] in [[1, 0], [0, 1], [1, 1], [1, -1]] {
-        let beside = distance(&own, &patch(b, [x + dx, y + dy], spacing))
-            + distance(&own, &patch(b, [x - dx, y - dy], spacing));
-        if beside - 2 * isize::from(found.cost) <= LEAST_RISE {
-            return None;
-        }
-    }
-    Some([found.u, found.v])
+    let cost_at = |dx, dy| distance(&own, &patch(b, [x + dx, y + dy], spacing));
+    rises(found.cost.into(), cost_at).all(|rise| rise > LEAST_RISE).then_some([found.u, found.v])
 }
 
 /// Counts the motions around a seed that differ from its own by at most 2 pixels, plus half a pixel

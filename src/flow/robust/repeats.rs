@@ -6,13 +6,13 @@
 //! would fit as well without the rounding.
 
 use super::Rows;
-use super::search::{Match, SIDES, Search, distance, patch, position};
+use super::search::{Match, SIDES, Search, distance, patch, position, rises};
 use crate::flow::{Plane, Result, RobustParams};
 
 /// Two motions that differ by at most this many pixels on each axis lead to the same repeat.
 const SAME_REPEAT: isize = 2;
-/// A slower match is sharp if moving it by a pixel raises its cost by this many times its unrounded cost,
-/// in every direction. Without this test, a poor fit would win on faint textures and along edges.
+/// A slower match is sharp if all its [`rises`] are at least this many times the cost that it would have
+/// without the rounding. Without this test, a poor fit would win on faint textures and along edges.
 const LEAST_SHARPNESS: isize = 8;
 
 /// The `found` matches of one level, with slower ones where those fit as well. Each seed tries the
@@ -76,10 +76,8 @@ fn slower(search: &Search, [i, j]: [isize; 2], best: Match, other: Match) -> Mat
     if least > left.min(right).min(above).min(below) || unrounded > best.cost.into() {
         return best;
     }
-    let diagonals = [-1, 1].map(|down| cost(u - 1, v - down) + cost(u + 1, v + down));
-    // The rise is that of both sides together, on the line through the match where it is least.
-    let rise = (left + right).min(above + below).min(diagonals[0]).min(diagonals[1]) - 2 * least;
-    match LEAST_SHARPNESS * unrounded <= rise {
+    let least_rise = LEAST_SHARPNESS * unrounded;
+    match rises(least, |du, dv| cost(u + du, v + dv)).all(|rise| rise >= least_rise) {
         true => Match { u: u as i16, v: v as i16, zoom: 0, cost: least as i16 },
         false => best,
     }

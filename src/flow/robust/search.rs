@@ -73,6 +73,14 @@ pub fn distance(a: &Patch, b: &Patch) -> isize {
     }
 }
 
+/// How much steps of one pixel to both sides of a match add to its cost, along the horizontal, the
+/// vertical and the two diagonals. `cost_at` gives the cost at an offset from the match.
+#[inline(always)]
+pub fn rises(cost: isize, cost_at: impl Fn(isize, isize) -> isize) -> impl Iterator<Item = isize> {
+    let lines = [[1, 0], [0, 1], [1, 1], [1, -1]];
+    lines.into_iter().map(move |[dx, dy]| cost_at(dx, dy) + cost_at(-dx, -dy) - 2 * cost)
+}
+
 /// The pixel of the seed in column `i` and row `j`.
 #[inline(always)]
 pub fn position(level: &SearchLevel, i: isize, j: isize) -> [isize; 2] {
